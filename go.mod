@@ -1,0 +1,3 @@
+module omnimcp
+
+go 1.26.0
