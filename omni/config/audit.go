@@ -1,0 +1,4 @@
+package config
+
+// Audit configures the audit stream.
+type Audit struct{}

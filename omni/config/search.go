@@ -1,0 +1,4 @@
+package config
+
+// Search configures semantic search.
+type Search struct{}

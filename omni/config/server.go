@@ -1,0 +1,43 @@
+package config
+
+import "time"
+
+// Server says how to reach one server, and what may be done with it.
+type Server struct {
+	// Problem, if set, says why this entry cannot be used. The others still can.
+	Problem string `json:"-"`
+
+	Command string            `json:"command" doc:"The program to start. It is never run through a shell."`
+	Args    []string          `json:"args" doc:"The program's arguments."`
+	Env     map[string]string `json:"env" doc:"The program's environment, beside a minimal one."`
+	Dir     string            `json:"cwd" config:"path" doc:"The program's working folder."`
+
+	URL     string            `json:"url" doc:"The address of a remote server."`
+	Headers map[string]string `json:"headers" doc:"HTTP headers sent to this server alone."`
+	Type    string            `json:"type" enum:"stdio,http,sse" doc:"The transport. Left out, it is detected."`
+	OAuth   *OAuth            `json:"oauth" doc:"How Omni gets a token for this server."`
+
+	OpenAPI *OpenAPI `json:"openapi" doc:"Generate tools from an OpenAPI document."`
+	GRPC    *GRPC    `json:"grpc" doc:"Generate tools from a gRPC service."`
+
+	Registry string `json:"registry" doc:"A registry entry whose metadata and policy this server takes."`
+	Review   bool   `json:"review" doc:"Hide changed and added tools until they have been reviewed."`
+	Disabled bool   `json:"disabled" doc:"Leave this server out."`
+
+	Description string   `json:"description" doc:"What the server is for, as agents and search see it."`
+	Keywords    []string `json:"keywords" doc:"Further words that find this server."`
+	Policy      Policy   `json:"policy" doc:"What may be done with this server."`
+
+	Protocol     string   `json:"protocol" doc:"Speak this MCP version, such as 2025-06-18, without probing."`
+	Roots        []string `json:"roots" config:"path" doc:"Folders reported to the server as its roots."`
+	ForwardRoots bool     `json:"forward_roots" doc:"Let the server ask the caller for its roots."`
+	Sampling     bool     `json:"sampling" doc:"Let the server ask the caller's model for completions."`
+	Connection   string   `json:"connection" enum:"shared,per_caller" doc:"Whether callers share one connection (the default) or get their own."`
+
+	Timeout         time.Duration `json:"timeout" doc:"The longest that a call may take."`
+	StartTimeout    time.Duration `json:"start_timeout" doc:"The longest that starting may take."`
+	IdleTimeout     time.Duration `json:"idle_timeout" doc:"How long the server stays running without calls."`
+	KeepRunning     bool          `json:"keep_running" doc:"Start the server with Omni and never stop it for being idle."`
+	MaxInFlight     int           `json:"max_in_flight" doc:"The most calls that may run at once; further ones are refused."`
+	MaxMessageBytes int           `json:"max_message_bytes" doc:"The largest message accepted from the server."`
+}

@@ -1,0 +1,4 @@
+package config
+
+// Telemetry configures traces.
+type Telemetry struct{}
