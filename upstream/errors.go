@@ -1,0 +1,40 @@
+package upstream
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrNotSent accompanies another error when the server surely did not run
+	// the call, so that repeating it is safe. After any other error the tool
+	// may have run.
+	ErrNotSent = errors.New("request not sent")
+	// ErrBusy means that a limit on concurrent calls or connections was reached.
+	ErrBusy = errors.New("server is busy")
+	// ErrTooLarge means that the server's answer was over a size limit.
+	ErrTooLarge = errors.New("answer is too large")
+	// ErrLoginRequired means that the server wants a credential that we lack.
+	ErrLoginRequired = errors.New("login required")
+)
+
+// A RemoteError is a JSON-RPC error with which the server answered.
+type RemoteError struct {
+	Code    int64
+	Message string
+	Data    json.RawMessage
+}
+
+func (e *RemoteError) Error() string { return fmt.Sprintf("%s (JSON-RPC error %d)", e.Message, e.Code) }
+
+// notSent makes err match [ErrNotSent] and leaves its text alone.
+func notSent(err error) error { return marked{err, ErrNotSent} }
+
+// marked is an error that also matches a sentinel.
+type marked struct {
+	error
+	sentinel error
+}
+
+func (m marked) Unwrap() []error { return []error{m.error, m.sentinel} }

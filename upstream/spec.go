@@ -1,0 +1,104 @@
+package upstream
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"time"
+)
+
+// A Spec says how to reach one server, and on what terms.
+type Spec struct {
+	Name string
+
+	// Command starts a process that speaks MCP on its standard streams, or,
+	// when URL is set too, one that listens there. The process gets a minimal
+	// environment plus Env.
+	Command string
+	Args    []string
+	Env     map[string]string
+	Dir     string
+
+	// URL is the server's endpoint. Headers go to its origin and nowhere else.
+	URL     string
+	Headers map[string]string
+	// Transport is "http" for Streamable HTTP or "sse" for the legacy
+	// transport. Empty tries them in that order.
+	Transport string
+
+	Auth    *Auth
+	OpenAPI *OpenAPI
+	GRPC    *GRPC
+
+	// Protocol forces a protocol version. Empty negotiates one.
+	Protocol string
+	// Roots are paths or URIs that answer the server's requests for roots.
+	Roots []string
+	// ForwardRoots and Sampling let the server ask callers that offer them.
+	ForwardRoots, Sampling bool
+	// PerCaller gives each [Identity.Session] a connection of its own.
+	PerCaller bool
+
+	// Timeout bounds one round of a call. Zero means a minute.
+	Timeout time.Duration
+	// StartTimeout bounds a start and its handshake, and the fetch of a tool
+	// list. Zero means a minute for a command, otherwise 20 seconds.
+	StartTimeout time.Duration
+	// IdleTimeout is how long a server stays up after a call. Zero means ten
+	// minutes.
+	IdleTimeout time.Duration
+	// KeepRunning keeps a started server up, and restarts it unasked.
+	KeepRunning bool
+	// MaxInFlight caps concurrent calls; more fail with [ErrBusy]. Zero means 128.
+	MaxInFlight int
+	// MaxMessageBytes caps each message from the server. Zero means 16 MiB.
+	MaxMessageBytes int
+}
+
+// Digest identifies the server by its name, launch settings and credentials.
+// Tuning, such as a timeout, leaves it alone. Stored state is keyed by it.
+func (s Spec) Digest() string {
+	// Empty settings are left out, so that adding one keeps existing digests.
+	settings, _ := json.Marshal(struct {
+		Name    string            `json:"name"`
+		Command string            `json:"command,omitempty"`
+		Args    []string          `json:"args,omitempty"`
+		Env     map[string]string `json:"env,omitempty"`
+		Dir     string            `json:"dir,omitempty"`
+		URL     string            `json:"url,omitempty"`
+		Headers map[string]string `json:"headers,omitempty"`
+		Roots   []string          `json:"roots,omitempty"`
+		Auth    *Auth             `json:"auth,omitempty"`
+		OpenAPI *OpenAPI          `json:"openapi,omitempty"`
+		GRPC    *GRPC             `json:"grpc,omitempty"`
+	}{s.Name, s.Command, s.Args, s.Env, s.Dir, s.URL, s.Headers, s.Roots, s.Auth, s.OpenAPI, s.GRPC})
+	return digest(settings)
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:16])
+}
+
+func (s Spec) withDefaults() Spec {
+	s.Timeout = cmp.Or(s.Timeout, time.Minute)
+	if s.Command != "" {
+		s.StartTimeout = cmp.Or(s.StartTimeout, time.Minute) // npx may have to download first
+	}
+	s.StartTimeout = cmp.Or(s.StartTimeout, 20*time.Second)
+	s.IdleTimeout = cmp.Or(s.IdleTimeout, 10*time.Minute)
+	s.MaxInFlight = cmp.Or(s.MaxInFlight, 128)
+	s.MaxMessageBytes = cmp.Or(s.MaxMessageBytes, 16<<20)
+	return s
+}
+
+// An Identity says on whose behalf a server is used.
+type Identity struct {
+	// Caller is unique per principal.
+	Caller string
+	// Session is unique per client of that principal, as far as that is known.
+	Session string
+	// Token is the caller's own. It is only ever exchanged, never forwarded.
+	Token string
+}

@@ -1,0 +1,116 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// A List is a server's tools and what it says of itself. It is immutable, and
+// the same pointer is returned for as long as nothing in it changes.
+type List struct {
+	Tools        []Tool `json:"tools"`
+	Title        string `json:"title,omitempty"`
+	Version      string `json:"version,omitempty"`
+	Instructions string `json:"instructions,omitempty"`
+	// Resources and Prompts say whether the server offers any.
+	Resources bool `json:"resources,omitempty"`
+	Prompts   bool `json:"prompts,omitempty"`
+	// Owner is the [Identity.Caller] whose credential fetched a private list.
+	// When it is empty, every caller may see the list.
+	Owner string `json:"-"`
+}
+
+// A Tool is one entry of a [List].
+type Tool struct {
+	Name         string          `json:"name"`
+	Title        string          `json:"title,omitempty"`
+	Description  string          `json:"description,omitempty"`
+	InputSchema  json.RawMessage `json:"inputSchema"`
+	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
+	Annotations  json.RawMessage `json:"annotations,omitempty"`
+}
+
+// A Request is one round of a tool call.
+type Request struct {
+	Who  Identity
+	Tool string
+	// Arguments is a JSON object. Empty means {}.
+	Arguments json.RawMessage
+	// Meta goes upstream as _meta, less the keys that belong to the protocol.
+	Meta map[string]any
+	// Progress, if set, runs on the calling goroutine, before Call returns.
+	Progress func(progress, total float64, message string)
+	// Capabilities are the caller's MCP client capabilities. They decide which
+	// questions the server may ask.
+	Capabilities json.RawMessage
+	// Responses and State answer the previous round's [Result].
+	Responses map[string]json.RawMessage
+	State     string
+}
+
+// A Result is the outcome of one round of a call, in the bytes that the server
+// sent.
+type Result struct {
+	Content    []json.RawMessage
+	Structured json.RawMessage
+	Meta       json.RawMessage
+	IsError    bool
+	// Size is the length of the whole result in bytes.
+	Size int
+
+	// Questions maps keys to {"method", "params"} objects. To go on, repeat the
+	// request with Responses under the same keys, and with State. State is not
+	// protected: seal it before it leaves the process.
+	Questions map[string]json.RawMessage
+	State     string
+}
+
+// NeedsInput reports whether the call needs another round.
+func (r *Result) NeedsInput() bool { return r.State != "" || len(r.Questions) > 0 }
+
+// A State is a stage in a server's life.
+type State string
+
+// The states of a server.
+const (
+	Idle       State = "idle"
+	Starting   State = "starting"
+	Running    State = "running"
+	Down       State = "down"
+	NeedsLogin State = "needs_login"
+)
+
+// Status describes a server at one moment.
+type Status struct {
+	State State
+	// Protocol is the version last negotiated.
+	Protocol string
+	// Error says why the server is down or needs a login.
+	Error string
+	// Stderr holds the last lines that its latest process wrote there.
+	Stderr []string
+	// StartTime is how long its latest start took.
+	StartTime time.Duration
+}
+
+// A conn is an open connection to a server: an MCP session, or tools generated
+// from an API description. Its methods are called concurrently.
+type conn interface {
+	list(context.Context) (*listing, error)
+	// call wraps its error with notSent whenever the tool surely did not run.
+	call(context.Context, Request) (*Result, error)
+	close() error
+}
+
+// A listing is a list and the terms on which it may be cached.
+type listing struct {
+	List
+	// ttl is how long the list stays fresh. Zero means that the server did not
+	// say, and a negative value that the list is stale at once.
+	ttl time.Duration
+	// public lists are the same for every credential.
+	public bool
+	// announced is set when the server reports changes to the list.
+	announced bool
+}
