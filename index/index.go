@@ -1,0 +1,106 @@
+// Package index finds the tools and servers that fit a query.
+//
+// Words are matched with BM25F over a bleve index. With a model attached,
+// meaning counts too. A server's tier, eval score and health then settle close
+// matches. The order depends only on what is indexed, never on how it arrived.
+package index
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"sync"
+	"sync/atomic"
+)
+
+// A Server is one listing of tools, with what is known of its quality.
+type Server struct {
+	// Key is unique in the index. A server may have a listing per credential.
+	Key                      string
+	Name, Title, Description string
+	Keywords                 []string
+	// Tier is 1 for the best servers. Zero means none, and ranks last.
+	Tier int
+	// EvalScore is between 0 and 1.
+	EvalScore  float64
+	Deprecated bool
+	Tools      []Tool
+}
+
+// A Tool is the searchable text of one tool.
+type Tool struct {
+	Name, Title, Description string
+	Keywords                 []string
+	// InputSchema may be missing or broken: whatever can be read is indexed.
+	InputSchema json.RawMessage
+}
+
+// Options configure an Index.
+type Options struct {
+	// Logger hears about the model. Nil discards.
+	Logger *slog.Logger
+}
+
+// An Index is safe for concurrent use. Searches read an immutable snapshot, so
+// they never wait for a change.
+type Index struct {
+	log     *slog.Logger
+	current atomic.Pointer[snapshot]
+	writing sync.Mutex
+}
+
+// New returns an empty index.
+func New(opts Options) (*Index, error) {
+	ix := &Index{log: opts.Logger}
+	if ix.log == nil {
+		ix.log = slog.New(slog.DiscardHandler)
+	}
+	ix.current.Store(&snapshot{})
+	return ix, nil
+}
+
+// Put adds servers, replacing any with the same key. They are searchable when
+// it returns. The index keeps their slices, which must not change afterwards.
+func (ix *Index) Put(servers ...Server) error {
+	ix.writing.Lock()
+	defer ix.writing.Unlock()
+	current := ix.current.Load()
+	changes := map[string]*listing{}
+	for _, server := range servers {
+		if old := current.listings[server.Key]; old != nil && reflect.DeepEqual(old.Server, server) {
+			delete(changes, server.Key)
+			continue
+		}
+		changes[server.Key] = newListing(server)
+	}
+	return ix.apply(changes)
+}
+
+// Remove drops the servers with these keys, if there are any.
+func (ix *Index) Remove(keys ...string) error {
+	ix.writing.Lock()
+	defer ix.writing.Unlock()
+	changes := map[string]*listing{}
+	for _, key := range keys {
+		changes[key] = nil
+	}
+	return ix.apply(changes)
+}
+
+func (ix *Index) apply(changes map[string]*listing) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	next, err := ix.current.Load().with(changes)
+	if err != nil {
+		return fmt.Errorf("indexing tools: %w", err)
+	}
+	ix.current.Store(next)
+	return nil
+}
+
+// Close stops the index's background work.
+func (ix *Index) Close() error {
+	return nil
+}

@@ -1,0 +1,140 @@
+package index
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"omnimcp/index/internal/words"
+)
+
+// maxQueryBytes is how much of a query is read.
+const maxQueryBytes = 2 << 10
+
+// A Query asks for one page of hits.
+type Query struct {
+	Text string
+	// Offset hits are skipped. A Limit of zero means all the rest.
+	Offset, Limit int
+	// Allow says whether the caller may see a tool or, with an empty tool name,
+	// a server. It applies before Offset and Limit. Nil allows everything.
+	Allow func(key, tool string) bool
+	// Failing says whether a server is unhealthy. Nil means that none is.
+	Failing func(key string) bool
+	// Explain fills each hit's Explanation.
+	Explain bool
+}
+
+// A Hit is a tool, or a server if Tool is empty.
+type Hit struct {
+	Key, Tool string
+	// Score compares hits of one query only.
+	Score float64
+	// Explanation is one line for people to read. Its wording may change.
+	Explanation string
+}
+
+// Results are a page of hits, best first.
+type Results struct {
+	Hits []Hit
+	// More says that there is another page.
+	More bool
+	// Note says why the ranking is worse than usual, if it is.
+	Note string
+}
+
+// Tools returns the tools that fit q. A query that fits nothing has no hits.
+func (ix *Index) Tools(ctx context.Context, q Query) (Results, error) {
+	s, err := ix.search(ctx, q)
+	if err != nil {
+		return Results{}, err
+	}
+	return s.page(s.tools()), nil
+}
+
+// Servers returns the servers that fit q, by their own text or by the tools
+// that q allows.
+func (ix *Index) Servers(ctx context.Context, q Query) (Results, error) {
+	s, err := ix.search(ctx, q)
+	if err != nil {
+		return Results{}, err
+	}
+	return s.page(s.servers()), nil
+}
+
+// A search is one query against one snapshot.
+type search struct {
+	Query
+	*snapshot
+	key     string
+	lexical *lexicalMatch
+}
+
+func (ix *Index) search(ctx context.Context, q Query) (*search, error) {
+	q.Text = strings.TrimSpace(clip(q.Text, maxQueryBytes))
+	s := &search{Query: q, snapshot: ix.current.Load(), key: words.Key(q.Text)}
+	var err error
+	if s.lexical, err = s.matchWords(ctx, q.Text); err != nil {
+		return nil, fmt.Errorf("searching: %w", err)
+	}
+	return s, nil
+}
+
+func (s *search) allows(d *document) bool {
+	return s.Allow == nil || s.Allow(d.listing.Key, d.toolName())
+}
+
+// candidate scores the document in a slot, and reports whether it fits at all.
+func (s *search) candidate(slot int) (candidate, bool) {
+	d := s.documents[slot]
+	c := candidate{document: d, slot: int32(slot), exact: s.exactness(d), score: s.lexical.scores[slot]}
+	return c, c.exact != inexact || s.lexical.hit[slot]
+}
+
+func (s *search) tools() []candidate {
+	var list []candidate
+	for slot, d := range s.documents {
+		if d != nil && d.tool != nil {
+			if c, fits := s.candidate(slot); fits {
+				list = append(list, c)
+			}
+		}
+	}
+	return list
+}
+
+// servers scores each server by its own text and its best few tools.
+func (s *search) servers() []candidate {
+	tools := map[*listing][]candidate{}
+	for _, c := range s.tools() {
+		tools[c.listing] = append(tools[c.listing], c)
+	}
+	var list []candidate
+	for slot, d := range s.documents {
+		if d == nil || d.tool != nil {
+			continue
+		}
+		server, fits := s.candidate(slot)
+		server.score *= ownTextShare
+		slices.SortFunc(tools[d.listing], compareCandidates)
+		share := float32(1)
+		for _, c := range tools[d.listing] {
+			if len(server.through) < toolsPerServer && s.allows(c.document) {
+				server.score += share * c.score
+				server.through = append(server.through, c.tool.Name)
+				share *= nextToolShare
+			}
+		}
+		if fits || len(server.through) > 0 {
+			list = append(list, server)
+		}
+	}
+	return list
+}
+
+var (
+	ownTextShare   float32 = 0.5
+	nextToolShare  float32 = 0.3
+	toolsPerServer         = 3
+)
