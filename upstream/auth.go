@@ -1,18 +1,197 @@
 package upstream
 
-import "net/http"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
 
-// Auth says how to obtain a server's credential.
-type Auth struct{}
+	"omnimcp/upstream/internal/oauth"
+)
 
-// Credentials obtains and keeps the credentials of every server.
-type Credentials struct{}
+// Auth says how to obtain a server's OAuth token. A nil or zero Auth means a
+// login, with everything discovered, if the server asks for one.
+//
+// Its JSON form goes into [Spec.Digest].
+type Auth struct {
+	// Grant is one of:
+	//   - "authorization_code" or "": a person logs in to the server.
+	//   - "client_credentials": Omni acts as itself.
+	//   - "jwt_bearer": Omni presents the workload identity in AssertionFile.
+	//   - "token_exchange": Omni trades [Identity.Token] for the server's own.
+	//   - "enterprise": Omni trades an ID token for an ID-JAG, and that for the
+	//     server's token. The ID token is from a login, or in AssertionFile.
+	Grant string `json:"grant,omitempty"`
+	// Issuer is the authorization server. Only a login can do without it.
+	// Other grants may give TokenURL instead.
+	Issuer   string `json:"issuer,omitempty"`
+	TokenURL string `json:"token_url,omitempty"`
+
+	// ClientID names a client that was registered beforehand. It proves itself
+	// with ClientSecret, with the PEM key in PrivateKeyFile, or not at all.
+	ClientID       string `json:"client_id,omitempty"`
+	ClientSecret   string `json:"client_secret,omitempty"`
+	PrivateKeyFile string `json:"private_key_file,omitempty"`
+	KeyID          string `json:"key_id,omitempty"`
+	// ClientMetadataURL locates a client metadata document, for a login with
+	// no ClientID. With neither, a login registers a client.
+	ClientMetadataURL string `json:"client_metadata_url,omitempty"`
+	// RedirectURI is a login's loopback callback. Empty takes a free port.
+	RedirectURI string `json:"redirect_uri,omitempty"`
+
+	// Scopes are what to ask for. Without any, a login follows the server.
+	Scopes []string `json:"scopes,omitempty"`
+	// Resource names the server to the issuer. Empty means its URL.
+	Resource      string `json:"resource,omitempty"`
+	Audience      string `json:"audience,omitempty"`
+	AssertionFile string `json:"assertion_file,omitempty"`
+
+	// The identity provider of the enterprise grant, and Omni's client there.
+	IdPIssuer       string `json:"idp_issuer,omitempty"`
+	IdPClientID     string `json:"idp_client_id,omitempty"`
+	IdPClientSecret string `json:"idp_client_secret,omitempty"`
+}
 
 // perCaller reports whether the credential differs by [Identity.Caller], so
 // that connections and private lists do too.
-func (a *Auth) perCaller() bool { return false }
+func (a *Auth) perCaller() bool { return a != nil && a.Grant == oauth.TokenExchange }
+
+// Credentials obtains and keeps the tokens of every server.
+type Credentials struct{ manager *oauth.Manager }
+
+// NewCredentials returns Credentials that save logins in dir, in files that
+// only the user can read. Several processes may share dir.
+func NewCredentials(dir string) *Credentials {
+	return &Credentials{oauth.NewManager(dir)}
+}
+
+// Login has a person log in for the server, and saves the tokens. It calls
+// visit with the address that they must open, and waits until they have
+// finished there or ctx ends.
+func (c *Credentials) Login(ctx context.Context, spec Spec, visit func(address string)) error {
+	server, err := loginServer(spec)
+	if err != nil {
+		return err
+	}
+	probe := &http.Client{
+		Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
+			req = req.Clone(req.Context())
+			for name, value := range spec.Headers {
+				req.Header.Set(name, value)
+			}
+			return http.DefaultTransport.RoundTrip(req)
+		}),
+		CheckRedirect: func(req *http.Request, via []*http.Request) error {
+			if len(via) > 3 || req.URL.Scheme != server.URL.Scheme || req.URL.Host != server.URL.Host {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		},
+	}
+	return c.manager.Login(ctx, server, probe, visit)
+}
+
+// Logout deletes the server's saved login, and asks its issuer to revoke it.
+func (c *Credentials) Logout(ctx context.Context, spec Spec) error {
+	server, err := loginServer(spec)
+	if err != nil {
+		return err
+	}
+	return c.manager.Logout(ctx, server)
+}
+
+// A Login describes a saved login, without its secrets.
+type Login struct {
+	Issuer string
+	Scopes []string
+	// Expiry is zero for a login that Omni can renew.
+	Expiry time.Time
+}
+
+// Saved returns the server's login, or nil if it has none that could be used.
+// It does not ask the issuer.
+func (c *Credentials) Saved(spec Spec) (*Login, error) {
+	server, err := loginServer(spec)
+	if err != nil {
+		return nil, nil //nolint:nilerr // A server that takes no login has none.
+	}
+	status, err := c.manager.Status(server)
+	if !status.LoggedIn {
+		return nil, err
+	}
+	return &Login{Issuer: status.Issuer, Scopes: status.Scopes, Expiry: status.Expiry}, nil
+}
+
+func loginServer(spec Spec) (oauth.Server, error) {
+	server, err := oauthServer(spec)
+	if err == nil && !server.UsesLogin() {
+		err = fmt.Errorf("%s needs no login: Omni gets its token by the %s grant", spec.Name, server.Grant)
+	}
+	return server, err
+}
+
+// oauthServer fails for a server that OAuth does not apply to.
+func oauthServer(spec Spec) (oauth.Server, error) {
+	address, err := url.Parse(spec.URL)
+	switch {
+	case err != nil || address.Host == "":
+		return oauth.Server{}, fmt.Errorf("%s has no url, and OAuth is for remote servers; a program takes its credentials from env", spec.Name)
+	case spec.Auth == nil && (spec.OpenAPI != nil || spec.GRPC != nil):
+		return oauth.Server{}, fmt.Errorf("%s is no MCP server, so it needs an oauth block that names its issuer", spec.Name)
+	case spec.Auth == nil && hasHeader(spec.Headers, "Authorization"):
+		return oauth.Server{}, fmt.Errorf("%s has an Authorization header in the config; remove it to log in instead", spec.Name)
+	}
+	return oauth.Server{Config: oauth.Config(*cmp.Or(spec.Auth, &Auth{})), Key: spec.Digest(), URL: address}, nil
+}
+
+func hasHeader(headers map[string]string, name string) bool {
+	for key := range headers {
+		if strings.EqualFold(key, name) {
+			return true
+		}
+	}
+	return false
+}
 
 // transport wraps next, through which every HTTP request to the server passes.
-func (c *Credentials) transport(_ Spec, _ func() Identity, next http.RoundTripper) http.RoundTripper {
-	return next
+func (c *Credentials) transport(spec Spec, who func() Identity, next http.RoundTripper) http.RoundTripper {
+	server, err := oauthServer(spec)
+	if c == nil || err != nil {
+		return next
+	}
+	authorized := &oauth.Transport{
+		Manager:          c.manager,
+		Server:           server,
+		CallerToken:      func() string { return who().Token },
+		OnlyIfChallenged: spec.Auth == nil && len(spec.Headers) > 0,
+		Next:             next,
+	}
+	return roundTripper(func(req *http.Request) (*http.Response, error) {
+		resp, err := authorized.RoundTrip(req)
+		if errors.Is(err, oauth.ErrLoginRequired) {
+			err = marked{fmt.Errorf("%w; run `omni login %s` in a terminal", err, shellWord(spec.Name)), ErrLoginRequired}
+		}
+		// After a redirect, the first request may have had its effect.
+		if _, ok := errors.AsType[*oauth.Unauthorized](err); ok && req.Response == nil {
+			err = notSent(err)
+		}
+		return resp, err
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// shellWord quotes a name, if need be, for a command that someone will paste.
+func shellWord(name string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/"
+	if strings.Trim(name, plain) == "" {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }
