@@ -76,6 +76,7 @@ func (d *decoder) translateKey(entry, n *tree.Node, p place) {
 	switch {
 	case slices.Contains(allowKeys, key), key == "tools" && n.Kind != tree.Map:
 		d.put(d.section(entry, "policy", p), "allowed_tools", entry.Take(key), p)
+	case key == "version" && entry.Get("registry") != nil:
 	case slices.Contains(denyKeys, key):
 		d.extend(entry, "denied_tools", entry.Take(key), p)
 	case slices.Contains(ignoredKeys, key), isComment(n),

@@ -13,10 +13,16 @@ type Policy struct {
 	Owner     string  `json:"owner" doc:"Who answers for this server."`
 	Tier      Tier    `json:"tier" doc:"tier-1, or 1; lower is better. It settles close matches in search."`
 	EvalScore float64 `json:"eval_score" doc:"From 0 to 1; higher is better. It settles close matches in search."`
-	SLA       string  `json:"sla" doc:"What the owner promises, such as 99.9% within 300ms."`
+	SLA       *SLA    `json:"sla" doc:"What the owner promises. It is shown beside what was measured."`
 
 	Rules
 	Kinds Kinds `json:"kinds" doc:"Further rules for each kind of caller."`
+}
+
+// SLA is an owner's promise.
+type SLA struct {
+	SuccessRate float64       `json:"success_rate" doc:"The share of calls that succeed, such as 0.999."`
+	P95         time.Duration `json:"p95" doc:"The time within which 95% of calls end, such as 300ms."`
 }
 
 // Kinds holds the rules for each kind of caller.

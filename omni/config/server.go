@@ -20,9 +20,12 @@ type Server struct {
 	OpenAPI *OpenAPI `json:"openapi" doc:"Generate tools from an OpenAPI document."`
 	GRPC    *GRPC    `json:"grpc" doc:"Generate tools from a gRPC service."`
 
-	Registry string `json:"registry" doc:"A registry entry whose metadata and policy this server takes."`
-	Review   bool   `json:"review" doc:"Hide changed and added tools until they have been reviewed."`
-	Disabled bool   `json:"disabled" doc:"Leave this server out."`
+	Registry  string            `json:"registry" doc:"A registry entry whose metadata and policy this server takes."`
+	Version   string            `json:"version" doc:"The version of the registry entry. Left out, the one in use."`
+	Via       string            `json:"via" doc:"Which of the registry entry's remotes or packages to use, such as npm or streamable-http."`
+	Variables map[string]string `json:"variables" doc:"Values for the registry entry's variables, headers and environment."`
+	Review    bool              `json:"review" doc:"Hide changed and added tools until they have been reviewed."`
+	Disabled  bool              `json:"disabled" doc:"Leave this server out."`
 
 	Description string   `json:"description" doc:"What the server is for, as agents and search see it."`
 	Keywords    []string `json:"keywords" doc:"Further words that find this server."`

@@ -1,0 +1,173 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// readAhead bounds the memory of one reader.
+	readAhead = 2 << 20
+	// readerLifetime is how long NATS keeps the consumer of a reader that has
+	// died or paused. A paused one makes another.
+	readerLifetime = 30 * time.Second
+)
+
+// Query selects messages on the server. The zero value selects all.
+type Query struct {
+	// Subjects may hold NATS wildcards, and must not overlap.
+	Subjects []string
+	// From is the first sequence to read. If it is zero, Since applies.
+	From  uint64
+	Since time.Time
+	// To is the last sequence to read. Zero reads until there is no more.
+	To uint64
+	// HeadersOnly leaves Data empty.
+	HeadersOnly bool
+	// Follow waits for new messages until ctx ends, through any outage.
+	Follow bool
+}
+
+// Read yields messages in order, each once, even across a restart of NATS.
+// An error is the last thing that it yields.
+func (s *Stream) Read(ctx context.Context, q Query) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		r := reader{stream: s, query: q, yield: yield}
+		for !r.done {
+			err := r.resume(ctx)
+			if q.Follow && errors.Is(err, ErrUnavailable) && ctx.Err() == nil && s.store.ctx.Err() == nil {
+				sleep(ctx, redialPause)
+			} else if err != nil {
+				yield(Message{}, err)
+				return
+			}
+		}
+	}
+}
+
+// reader reads through a series of consumers. Whenever one falters, for
+// whatever reason, the next starts after the last message seen.
+type reader struct {
+	stream *Stream
+	query  Query // From advances
+	yield  func(Message, error) bool
+	done   bool
+}
+
+func (r *reader) resume(ctx context.Context) error {
+	if r.query.To > 0 && r.query.From > r.query.To {
+		r.done = true
+		return nil
+	}
+	if err := r.rewindIfReplaced(ctx); err != nil {
+		return err
+	}
+	var consumer jetstream.Consumer
+	var opened *openStream
+	err := r.stream.do(ctx, func(ctx context.Context, stream *openStream) (err error) {
+		opened = stream
+		consumer, err = stream.CreateConsumer(ctx, r.consumerConfig())
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { go opened.discard(consumer) }()
+	if consumer.CachedInfo().NumPending == 0 && !r.query.Follow {
+		r.done = true
+		return nil
+	}
+	r.drain(ctx, opened.conn, consumer)
+	if r.done {
+		return nil
+	}
+	sleep(ctx, retryPause)
+	return ctx.Err()
+}
+
+// rewindIfReplaced keeps a follower from waiting for a sequence that a deleted
+// stream had reached, and its successor has not.
+func (r *reader) rewindIfReplaced(ctx context.Context) error {
+	if !r.query.Follow || r.query.From <= 1 {
+		return nil
+	}
+	state, err := r.stream.State(ctx)
+	if err == nil && state.Last+1 < r.query.From {
+		r.query.From = 1
+	}
+	return err
+}
+
+func (r *reader) consumerConfig() jetstream.ConsumerConfig {
+	config := jetstream.ConsumerConfig{
+		AckPolicy: jetstream.AckNonePolicy, HeadersOnly: r.query.HeadersOnly,
+		MemoryStorage: true, Replicas: 1, InactiveThreshold: readerLifetime,
+	}
+	for _, subject := range r.query.Subjects {
+		config.FilterSubjects = append(config.FilterSubjects, r.stream.prefix+subject)
+	}
+	switch {
+	case r.query.From > 0:
+		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, r.query.From
+	case !r.query.Since.IsZero():
+		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &r.query.Since
+	}
+	return config
+}
+
+// drain yields the consumer's messages until the reading is done or it falters.
+func (r *reader) drain(ctx context.Context, conn *connection, consumer jetstream.Consumer) {
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(readAhead), jetstream.PullHeartbeat(r.heartbeat()))
+	if err != nil {
+		return
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
+	defer context.AfterFunc(conn.ctx, messages.Stop)()
+	var wait []jetstream.NextOpt
+	if !r.query.Follow {
+		// What was pending may expire or be replaced before it is sent.
+		wait = append(wait, jetstream.NextMaxWait(firstAttempt))
+	}
+	for expected := uint64(1); !r.done; expected++ {
+		msg, err := messages.Next(wait...)
+		if err != nil {
+			return
+		}
+		meta, err := msg.Metadata()
+		if err != nil || meta.Sequence.Consumer != expected {
+			return
+		}
+		r.deliver(msg, meta)
+	}
+}
+
+// heartbeat is short in a cluster, where a consumer can die with its node while
+// our connection lives on.
+func (r *reader) heartbeat() time.Duration {
+	if r.stream.store.embedded != nil {
+		return 10 * time.Second
+	}
+	return 500 * time.Millisecond
+}
+
+func (r *reader) deliver(msg jetstream.Msg, meta *jetstream.MsgMetadata) {
+	seq := meta.Sequence.Stream
+	if r.query.To > 0 && seq > r.query.To {
+		r.done = true
+		return
+	}
+	r.query.From = seq + 1
+	more := r.yield(r.stream.message(msg.Subject(), msg.Headers(), msg.Data(), seq, meta.Timestamp), nil)
+	r.done = !more || seq == r.query.To || meta.NumPending == 0 && !r.query.Follow
+}
+
+func (s *openStream) discard(consumer jetstream.Consumer) {
+	ctx, cancel := context.WithTimeout(s.conn.ctx, firstAttempt)
+	defer cancel()
+	_ = s.DeleteConsumer(ctx, consumer.CachedInfo().Name) // else it expires
+}
