@@ -78,13 +78,7 @@ func (c *Credentials) Login(ctx context.Context, spec Spec, visit func(address s
 		return err
 	}
 	probe := &http.Client{
-		Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
-			req = req.Clone(req.Context())
-			for name, value := range spec.Headers {
-				req.Header.Set(name, value)
-			}
-			return http.DefaultTransport.RoundTrip(req)
-		}),
+		Transport: withHeaders(spec.Headers, http.DefaultTransport),
 		CheckRedirect: func(req *http.Request, via []*http.Request) error {
 			if len(via) > 3 || req.URL.Scheme != server.URL.Scheme || req.URL.Host != server.URL.Host {
 				return http.ErrUseLastResponse

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"omnimcp/upstream/internal/wire"
 )
 
 var (
@@ -14,7 +16,7 @@ var (
 	// ErrBusy means that a limit on concurrent calls or connections was reached.
 	ErrBusy = errors.New("server is busy")
 	// ErrTooLarge means that the server's answer was over a size limit.
-	ErrTooLarge = errors.New("answer is too large")
+	ErrTooLarge = wire.ErrTooLarge
 	// ErrLoginRequired means that the server wants a credential that we lack.
 	ErrLoginRequired = errors.New("login required")
 )
@@ -38,3 +40,12 @@ type marked struct {
 }
 
 func (m marked) Unwrap() []error { return []error{m.error, m.sentinel} }
+
+// reworded is an error with another text.
+type reworded struct {
+	text  string
+	cause error
+}
+
+func (r reworded) Error() string { return r.text }
+func (r reworded) Unwrap() error { return r.cause }

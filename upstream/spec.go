@@ -5,6 +5,11 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -91,6 +96,23 @@ func (s Spec) withDefaults() Spec {
 	s.MaxInFlight = cmp.Or(s.MaxInFlight, 128)
 	s.MaxMessageBytes = cmp.Or(s.MaxMessageBytes, 16<<20)
 	return s
+}
+
+// secretMasker hides the values of the spec that are likely to be credentials.
+func (s Spec) secretMasker() *strings.Replacer {
+	const shortest = 8
+	values := slices.Concat(slices.Collect(maps.Values(s.Headers)), slices.Collect(maps.Values(s.Env)))
+	if u, err := url.Parse(s.URL); err == nil {
+		values = append(values, slices.Concat(slices.Collect(maps.Values(u.Query()))...)...)
+	}
+	var pairs []string
+	for _, value := range values {
+		secret := value[strings.LastIndexByte(value, ' ')+1:] // without "Bearer"
+		if len(secret) >= shortest && !filepath.IsAbs(secret) {
+			pairs = append(pairs, secret, "[REDACTED]")
+		}
+	}
+	return strings.NewReplacer(pairs...)
 }
 
 // An Identity says on whose behalf a server is used.

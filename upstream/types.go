@@ -33,8 +33,13 @@ type Tool struct {
 
 // A Request is one round of a tool call.
 type Request struct {
-	Who  Identity
-	Tool string
+	Who Identity
+	// Method is empty for a tool call. The others are resources/list,
+	// resources/templates/list, resources/read, prompts/list and prompts/get,
+	// whose whole result comes back as [Result.Structured].
+	Method string
+	// Name is the tool or prompt. URI and Cursor serve the other methods.
+	Name, URI, Cursor string
 	// Arguments is a JSON object. Empty means {}.
 	Arguments json.RawMessage
 	// Meta goes upstream as _meta, less the keys that belong to the protocol.
@@ -100,14 +105,19 @@ type conn interface {
 	list(context.Context) (*listing, error)
 	// call wraps its error with notSent whenever the tool surely did not run.
 	call(context.Context, Request) (*Result, error)
+	// waiting reports whether a call is between two rounds.
+	waiting() bool
+	// ended is closed when the connection is of no further use. It may be nil.
+	ended() <-chan struct{}
+	// close says why the connection ended, if it did so by itself.
 	close() error
 }
 
 // A listing is a list and the terms on which it may be cached.
 type listing struct {
 	List
-	// ttl is how long the list stays fresh. Zero means that the server did not
-	// say, and a negative value that the list is stale at once.
+	// ttl is how long the list stays fresh. Zero means that the server gave
+	// no time, or zero.
 	ttl time.Duration
 	// public lists are the same for every credential.
 	public bool
