@@ -1,0 +1,97 @@
+// Package redact masks the values of named fields, and text that matches
+// patterns, wherever they occur in a result: in JSON, in JSON inside strings,
+// and in prose. What it does not mask keeps its bytes.
+package redact
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Mask stands in for a hidden value.
+const Mask = "[REDACTED]"
+
+// A Redactor is safe for concurrent use. A nil one masks nothing.
+type Redactor struct {
+	fields   map[string]bool // folded
+	patterns []*pattern
+	// secrets and phones also mask by what a field's name says of its value.
+	secrets, phones bool
+}
+
+// New returns nil if there is nothing to mask.
+func New(fields, patterns []string) (*Redactor, error) {
+	if len(fields)+len(patterns) == 0 {
+		return nil, nil
+	}
+	r := &Redactor{fields: map[string]bool{}}
+	for _, field := range fields {
+		name := string(fold(nil, field))
+		if name == "" {
+			return nil, errors.New("a field to redact needs a name with a letter or a digit")
+		}
+		r.fields[name] = true
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(patterns))) {
+		found, err := findPatterns(name)
+		if err != nil {
+			return nil, err
+		}
+		r.patterns = append(r.patterns, found...)
+		r.secrets, r.phones = r.secrets || name == "secret", r.phones || name == "phone"
+	}
+	return r, nil
+}
+
+// fold makes phoneNumber, phone_number and "Phone Number" equal.
+func fold(to []byte, name string) []byte {
+	for _, r := range name {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			to = utf8.AppendRune(to, unicode.ToLower(r))
+		}
+	}
+	return to
+}
+
+// Text masks a message.
+func (r *Redactor) Text(text string) string {
+	if r == nil {
+		return text
+	}
+	p := &pass{Redactor: r}
+	if text = p.text(text); p.err != nil {
+		return Mask
+	}
+	return text
+}
+
+var secretsOnly = sync.OnceValue(func() *Redactor {
+	r, _ := New(nil, []string{"secret"}) // the name is known
+	return r
+})
+
+// Record masks JSON that will be kept, such as arguments in the audit. It masks
+// whatever looks like a credential too, even if r is nil.
+func (r *Redactor) Record(value json.RawMessage) json.RawMessage {
+	if len(value) == 0 {
+		return nil
+	}
+	text := string(value)
+	for _, r := range []*Redactor{secretsOnly(), r} {
+		if r == nil {
+			continue
+		}
+		p := &pass{Redactor: r}
+		if text = p.value(text); p.err != nil {
+			return json.RawMessage(`"` + Mask + `"`)
+		}
+	}
+	return json.RawMessage(text)
+}
+
+// RecordText is Record for a message.
+func (r *Redactor) RecordText(text string) string { return r.Text(secretsOnly().Text(text)) }
