@@ -29,14 +29,14 @@ type field struct {
 var (
 	nameField        = field{weight: 3, typical: 3, lengthBias: 0.5, pairs: true}
 	keywordField     = field{weight: 3, typical: 3, pairs: true}
-	descriptionField = field{weight: 1, typical: 20, lengthBias: 0.75}
-	parameterField   = field{weight: 0.3, typical: 30, lengthBias: 0.75}
-	serverNameField  = field{weight: 1, typical: 4, lengthBias: 0.3}
-	serverTextField  = field{weight: 0.5, typical: 20, lengthBias: 0.75}
+	descriptionField = field{weight: 1, typical: 20, lengthBias: 0.5}
+	parameterField   = field{weight: 0.4, typical: 30, lengthBias: 0.5}
+	serverNameField  = field{weight: 0.6, typical: 4, lengthBias: 0.3}
+	serverTextField  = field{weight: 0.25, typical: 20, lengthBias: 0.75}
 )
 
 // saturation is BM25's k1: how slowly repeats of a term stop counting.
-var saturation = 1.2
+var saturation = 1.8
 
 // A listing is a Server, analyzed.
 type listing struct {

@@ -13,8 +13,8 @@ import (
 
 // What a match is worth, beside one of the query's own word.
 var (
-	synonymWeight = 0.6
-	guessWeight   = 0.7
+	synonymWeight = 0.7
+	guessWeight   = 0.5
 	pairWeight    = 0.4
 	repeatWeight  = 0.5
 	guessLimit    = 8
