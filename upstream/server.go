@@ -58,8 +58,8 @@ func newServer(p *Pool, spec Spec) *Server {
 // Digest is that of the server's [Spec].
 func (s *Server) Digest() string { return s.digest }
 
-// Patience is the longest that [Server.Call] can take.
-func (s *Server) Patience() time.Duration { return 2*s.spec.StartTimeout + s.spec.Timeout }
+// Timeout bounds one round of a call to a server that is running.
+func (s *Server) Timeout() time.Duration { return s.spec.Timeout }
 
 // Call runs one round of a call, and starts the server if need be. It never
 // repeats a request that may have arrived.

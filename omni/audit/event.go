@@ -1,0 +1,137 @@
+// Package audit writes the record of every call to a NATS stream, and reads it.
+//
+// A call that may run is recorded twice under one id: as an intent before it is
+// sent, and as a call event once it has ended. So a crash can hide an outcome,
+// but never a call.
+package audit
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"omnimcp/omni/internal/content"
+)
+
+// version is that of the events' format.
+const version = 1
+
+// Decisions.
+const (
+	Allow = "allow"
+	Deny  = "deny"
+)
+
+// Outcomes.
+const (
+	OK        = "ok"
+	ToolError = "tool_error"
+	Error     = "error"
+	Timeout   = "timeout"
+	Cancelled = "cancelled"
+	NotRun    = "not_run"
+	Unknown   = "unknown"
+)
+
+// Header is what every event has. The log fills in what is left empty.
+type Header struct {
+	Version  int       `json:"v"`
+	ID       string    `json:"id"`
+	Time     time.Time `json:"ts"`
+	Instance string    `json:"instance"`
+	Caller   string    `json:"caller"`
+	// Subject is the sub claim of a caller with an OIDC token.
+	Subject string `json:"subject,omitempty"`
+}
+
+// An Event is one call. docs/audit-event.schema.json describes its fields.
+type Event struct {
+	Header
+	ParentID      string          `json:"parent_id,omitempty"`
+	Server        string          `json:"server"`
+	ServerVersion string          `json:"server_version,omitempty"`
+	Tool          string          `json:"tool"`
+	Effect        string          `json:"effect,omitempty"`
+	Decision      string          `json:"decision"`
+	Reason        string          `json:"reason,omitempty"`
+	ApprovedBy    string          `json:"approved_by,omitempty"`
+	Args          json.RawMessage `json:"args,omitempty"`
+	ArgsTruncated bool            `json:"args_truncated,omitempty"`
+	Overridden    json.RawMessage `json:"overridden,omitempty"`
+	Outcome       string          `json:"outcome"`
+	Code          string          `json:"code,omitempty"`
+	DurationMS    float64         `json:"duration_ms"`
+	BytesUpstream int             `json:"bytes_upstream"`
+	BytesReturned int             `json:"bytes_returned"`
+	Redactions    int             `json:"redactions"`
+	TraceID       string          `json:"trace_id,omitempty"`
+	// Deadline is when a call with no outcome counts as lost. Only intents have it.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// IntentSeq is the place of the call's intent in the stream.
+	IntentSeq uint64 `json:"intent_seq,omitempty"`
+
+	// UnknownServer and UnknownTool mark names that did not resolve.
+	UnknownServer bool `json:"-"`
+	UnknownTool   bool `json:"-"`
+}
+
+// A Search is one use of a discovery tool.
+type Search struct {
+	Header
+	Tool   string `json:"tool"`
+	Query  string `json:"query"`
+	Server string `json:"server,omitempty"`
+	Hits   int    `json:"hits"`
+}
+
+// A Change is one administrative act.
+type Change struct {
+	Header
+	Action string `json:"action"`
+	Target string `json:"target,omitempty"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// These limits keep an event far below the 1 MiB that NATS takes.
+const (
+	maxNameBytes   = 512
+	maxTextBytes   = 2 << 10
+	maxArgsBytes   = 32 << 10
+	maxMemberBytes = 1 << 10
+)
+
+func (e *Event) encode() []byte {
+	e.Server, e.Tool, e.Subject = clip(e.Server, maxNameBytes), clip(e.Tool, maxNameBytes), clip(e.Subject, maxNameBytes)
+	e.ServerVersion, e.Reason = clip(e.ServerVersion, maxNameBytes), clip(e.Reason, maxTextBytes)
+	for _, args := range []*json.RawMessage{&e.Args, &e.Overridden} {
+		if len(*args) > maxArgsBytes {
+			*args, e.ArgsTruncated = shorten(*args), true
+		}
+	}
+	return content.JSON(e)
+}
+
+// shorten keeps small arguments whole, since they say what a large one was for.
+func shorten(args json.RawMessage) json.RawMessage {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(args, &members) == nil {
+		for name, value := range members {
+			if len(value) > maxMemberBytes {
+				members[name] = content.JSON(clip(strings.TrimPrefix(string(value), `"`), maxMemberBytes))
+			}
+		}
+		if short := content.JSON(members); len(short) <= maxArgsBytes {
+			return short
+		}
+	}
+	return content.JSON(map[string]string{"…": clip(string(args), maxTextBytes)})
+}
+
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	mark := fmt.Sprintf("… (%d bytes)", len(text))
+	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+}

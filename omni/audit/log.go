@@ -1,0 +1,208 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"omnimcp/omni/config"
+	"omnimcp/omni/internal/content"
+	"omnimcp/omni/storage"
+)
+
+const (
+	defaultMaxAge   = 90 * 24 * time.Hour
+	defaultMaxBytes = 1 << 30
+	// maxBacklog bounds the events that wait for NATS to come back.
+	maxBacklog = 10_000
+	// closePatience is how long Close goes on trying to store them.
+	closePatience = 2 * time.Second
+)
+
+// A Log is the audit stream. It is safe for concurrent use.
+type Log struct {
+	stream   *storage.Stream
+	log      *slog.Logger
+	instance string
+	// prefix starts the id of every event that this Log writes.
+	prefix string
+	serial atomic.Uint64
+	writer *writer
+
+	backlog, searches chan pending
+	closing           context.Context
+	close             context.CancelFunc
+	work              sync.WaitGroup
+}
+
+// A pending message has yet to be stored.
+type pending struct {
+	storage.Message
+	// after is a place in the stream before any copy of it.
+	after uint64
+	// tried is set once a copy may exist.
+	tried bool
+}
+
+// Open returns the log in store. It waits for nothing.
+func Open(store *storage.Store, settings config.Audit, logger *slog.Logger) *Log {
+	host, _ := os.Hostname() // the process id will do
+	l := &Log{
+		stream: store.Stream(storage.StreamSpec{Name: "audit", Version: version, Retention: storage.Retention{
+			MaxAge: cmp.Or(settings.MaxAge, defaultMaxAge), MaxBytes: cmp.Or(settings.MaxBytes, defaultMaxBytes),
+		}}),
+		log:      cmp.Or(logger, slog.New(slog.DiscardHandler)),
+		instance: fmt.Sprintf("%s:%d", host, os.Getpid()),
+		prefix:   rand.Text()[:14] + "-",
+		backlog:  make(chan pending, maxBacklog),
+		searches: make(chan pending, maxBacklog/10),
+	}
+	l.writer = newWriter(l, store.Bucket(storage.BucketSpec{Name: "writers", Version: 1}))
+	l.closing, l.close = context.WithCancel(context.Background())
+	l.work.Go(func() { l.drain(l.backlog) })
+	l.work.Go(func() { l.drain(l.searches) })
+	l.work.Go(l.watchWriters)
+	return l
+}
+
+// Close makes a last attempt to store what is waiting.
+func (l *Log) Close() {
+	l.close()
+	l.work.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
+	defer cancel()
+	l.writer.report(ctx, true)
+}
+
+// NewHeader starts an event.
+func (l *Log) NewHeader(caller, subject string) Header {
+	return Header{
+		Version: version, ID: l.prefix + strconv.FormatUint(l.serial.Add(1), 10),
+		Time: time.Now().UTC(), Instance: l.instance, Caller: caller, Subject: subject,
+	}
+}
+
+// Intent stores that a call is about to be sent, and may take up to limit. The
+// call must not run unless Intent returns nil. Either way, [Log.Call] must follow.
+func (l *Log) Intent(ctx context.Context, e *Event, limit time.Duration) error {
+	if err := l.writer.begin(ctx, e.ID); err != nil {
+		return err
+	}
+	intent := *e
+	intent.Outcome, intent.Deadline = Unknown, time.Now().Add(limit).UTC()
+	m := storage.Message{Subject: "intent." + e.target(), ID: intentMark + e.ID, Data: intent.encode()}
+	seq, _, err := l.stream.Append(ctx, m)
+	e.IntentSeq, e.Args, e.Overridden, e.ArgsTruncated = seq, intent.Args, intent.Overridden, intent.ArgsTruncated
+	l.writer.saw(seq)
+	return err
+}
+
+// Call stores how a call ended. If NATS is away, it goes on trying in the background.
+func (l *Log) Call(ctx context.Context, e *Event) {
+	p := pending{Message: storage.Message{Subject: "call." + e.Decision + "." + e.target(), ID: e.ID}, after: cmp.Or(e.IntentSeq, l.writer.position())}
+	p.Data = e.encode()
+	// After a long silence, as in a suspended process, another may have closed the intent.
+	p.tried = e.IntentSeq != 0 && l.writer.wasSilentSince(e.Time)
+	if len(l.backlog) > 0 || l.store(context.WithoutCancel(ctx), p) != nil {
+		p.tried = true
+		l.enqueue(l.backlog, p)
+	}
+}
+
+// Search stores a search in the background, so that discovery works without NATS.
+func (l *Log) Search(s Search) {
+	s.Query, s.Server = clip(s.Query, maxTextBytes), clip(s.Server, maxNameBytes)
+	l.enqueue(l.searches, pending{Message: storage.Message{Subject: "search." + token(s.Tool), ID: s.ID, Data: content.JSON(s)}})
+}
+
+// Change stores an administrative act.
+func (l *Log) Change(ctx context.Context, c Change) error {
+	c.Target, c.Detail = clip(c.Target, maxNameBytes), clip(c.Detail, maxArgsBytes)
+	return l.store(ctx, pending{Message: storage.Message{Subject: "change." + token(c.Action), ID: c.ID, Data: content.JSON(c)}})
+}
+
+func (l *Log) enqueue(queue chan pending, p pending) {
+	select {
+	case queue <- p:
+	default:
+		l.writer.lose(p.ID)
+		l.log.Error("an audit event was dropped, because NATS has been away for too long", "subject", p.Subject, "id", p.ID)
+	}
+}
+
+// store appends p, unless the stream has its id already. NATS sees to that only
+// within its duplicate window.
+func (l *Log) store(ctx context.Context, p pending) error {
+	if p.tried {
+		for m, err := range l.stream.Read(ctx, storage.Query{Subjects: []string{p.Subject}, From: max(p.after, 1), HeadersOnly: true}) {
+			if err != nil {
+				return err
+			}
+			if m.ID == p.ID {
+				l.writer.end(p.ID)
+				return nil
+			}
+		}
+	}
+	seq, _, err := l.stream.Append(ctx, p.Message)
+	if err == nil {
+		l.writer.saw(seq)
+		l.writer.end(p.ID)
+	}
+	return err
+}
+
+func (l *Log) drain(queue chan pending) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	context.AfterFunc(l.closing, func() { time.AfterFunc(closePatience, cancel) })
+	for {
+		var p pending
+		select {
+		case p = <-queue:
+		case <-l.closing.Done():
+			if len(queue) == 0 {
+				return
+			}
+			p = <-queue
+		}
+		p.after = cmp.Or(p.after, l.writer.position())
+		err := l.store(ctx, p)
+		for p.tried = true; errors.Is(err, storage.ErrUnavailable) && ctx.Err() == nil; err = l.store(ctx, p) {
+			time.Sleep(100 * time.Millisecond)
+		}
+		if ctx.Err() != nil {
+			l.log.Warn("some audit events were not stored, because NATS is away", "count", 1+len(queue))
+			return
+		} else if err != nil {
+			l.writer.lose(p.ID)
+			l.log.Error("an audit event was not stored", "id", p.ID, "error", err)
+		}
+	}
+}
+
+// Stream returns the stream, for its state and for sharing it.
+func (l *Log) Stream() *storage.Stream { return l.stream }
+
+// retentionAction is the change that explains why a stream has shrunk.
+const retentionAction = "retention"
+
+// SetRetention changes how much the stream keeps, and records that it did.
+func (l *Log) SetRetention(ctx context.Context, by string, r storage.Retention) error {
+	if err := l.stream.SetRetention(ctx, r); err != nil {
+		return err
+	}
+	return l.Change(ctx, Change{Header: l.NewHeader(by, ""), Action: retentionAction, Detail: describeRetention(r)})
+}
+
+func describeRetention(r storage.Retention) string {
+	return fmt.Sprintf("max_age=%s max_bytes=%d", r.MaxAge, r.MaxBytes)
+}
