@@ -11,7 +11,6 @@ import (
 // How long a list that came with no TTL, or a TTL of zero, is good for. Taking
 // zero at its word would make every search ask every server.
 const (
-	callTTL      = 2 * time.Second
 	connectedTTL = 10 * time.Second
 	searchTTL    = 5 * time.Minute
 )
@@ -78,8 +77,9 @@ func (s *Server) Saved(ctx context.Context, who Identity) *List {
 }
 
 // Current returns the list of the running server, which a call should go by.
-func (s *Server) Current(ctx context.Context, who Identity) (*List, error) {
-	if cached := s.cached(who); cached != nil && cached.endings == s.endings.Load() && s.fresh(cached, callTTL) {
+// One that came with no TTL and no promise of notices may be up to maxAge old.
+func (s *Server) Current(ctx context.Context, who Identity, maxAge time.Duration) (*List, error) {
+	if cached := s.cached(who); cached != nil && cached.endings == s.endings.Load() && s.fresh(cached, maxAge) {
 		return cached.list, nil
 	}
 	return s.fetch(ctx, who)
@@ -106,8 +106,9 @@ func (s *Server) worthRefreshing(c *cachedList) bool {
 	return (s.spec.Command == "" || s.state() == Running) && time.Now().After(s.listRetryAt)
 }
 
-// owner is empty unless the server's credential differs by caller.
-func (s *Server) owner(who Identity) string {
+// Owner names whose credential is used for who. It is empty unless the server's
+// credential differs by caller.
+func (s *Server) Owner(who Identity) string {
 	if s.spec.Auth.perCaller() {
 		return who.Caller
 	}
@@ -122,8 +123,8 @@ func (s *Server) listKey(owner string) string {
 }
 
 func (s *Server) cached(who Identity) *cachedList {
-	cached, ok := s.pool.cache.Get(s.listKey(s.owner(who)))
-	if !ok && s.owner(who) != "" {
+	cached, ok := s.pool.cache.Get(s.listKey(s.Owner(who)))
+	if !ok && s.Owner(who) != "" {
 		cached, _ = s.pool.cache.Get(s.digest) // a public list
 	}
 	return cached
@@ -139,7 +140,7 @@ func (s *Server) load(ctx context.Context, who Identity) *cachedList {
 	if cached := s.cached(who); cached != nil || s.pool.opts.Lists == nil {
 		return cached
 	}
-	owner := s.owner(who)
+	owner := s.Owner(who)
 	data, err := s.pool.opts.Lists.Load(ctx, s.listKey(owner))
 	if errors.Is(err, fs.ErrNotExist) && owner != "" {
 		owner = ""
@@ -160,7 +161,7 @@ func (s *Server) load(ctx context.Context, who Identity) *cachedList {
 
 // fetch asks the server, once for everyone who waits. It goes on if they leave.
 func (s *Server) fetch(ctx context.Context, who Identity) (*List, error) {
-	outcome := s.fetches.DoChan(s.owner(who), func() (list any, err error) {
+	outcome := s.fetches.DoChan(s.Owner(who), func() (list any, err error) {
 		if !s.pool.whileOpen(func() { list, err = s.download(who) }) {
 			return nil, errClosed
 		}
@@ -196,7 +197,7 @@ func (s *Server) download(who Identity) (*List, error) {
 	}
 	c.fetched, c.ttl, c.announced, c.list = time.Now(), l.ttl, l.announced, &l.List
 	if !l.public {
-		c.list.Owner = s.owner(who)
+		c.list.Owner = s.Owner(who)
 	}
 	return s.adopt(who, c)
 }
@@ -213,8 +214,8 @@ func (s *Server) adopt(who Identity, c *cachedList) (*List, error) {
 	if !changed {
 		c.list = old.list
 	}
-	if c.list.Owner != s.owner(who) {
-		s.pool.cache.Del(s.listKey(s.owner(who))) // it used to be private
+	if c.list.Owner != s.Owner(who) {
+		s.pool.cache.Del(s.listKey(s.Owner(who))) // it used to be private
 	}
 	s.remember(c.list.Owner, c)
 	if changed {

@@ -80,6 +80,8 @@ func (d *decoder) checkTarget(entry *tree.Node, s Server, p place) {
 		d.fail(entry, p, "a server needs a name")
 	case s.Command == "" && s.URL == "" && s.OpenAPI == nil && s.GRPC == nil && s.Registry == "":
 		d.fail(entry, p, "say how to reach this server: give it a command or a url")
+	case s.GRPC != nil && s.URL == "":
+		d.fail(entry, p, "grpc needs a url, such as http://localhost:50051, or https:// for TLS")
 	case s.Type == "stdio" && s.URL != "":
 		d.fail(entry, p, "type stdio does not go with a url: remove one of them")
 	case s.URL != "" && !isHTTP(s.URL) && (d.expand != nil || !strings.Contains(s.URL, "${")):

@@ -1,8 +1,22 @@
 package config
 
+import (
+	"errors"
+	"time"
+)
+
 // Registry is a source of server.json entries.
 type Registry struct {
-	Source     string `json:"source" doc:"A file, a folder, or a v0.1 registry's URL."`
-	Trusted    bool   `json:"trusted" doc:"Believe its policy and its servers' annotations."`
-	AutoEnable bool   `json:"auto_enable" doc:"Connect to and launch its entries without review."`
+	Source     string            `json:"source" config:"path" doc:"A file, a folder, or a v0.1 registry's URL."`
+	Headers    map[string]string `json:"headers" doc:"HTTP headers for a URL, such as its token."`
+	Interval   time.Duration     `json:"interval" doc:"The time between syncs of a URL. The default is 1h."`
+	Trusted    bool              `json:"trusted" doc:"Believe its policy and its servers' annotations."`
+	AutoEnable bool              `json:"auto_enable" doc:"Connect to and launch its entries without review."`
+}
+
+func (r Registry) validate() error {
+	if r.Source == "" {
+		return errors.New("a registry needs a source: a file, a folder or a URL")
+	}
+	return nil
 }

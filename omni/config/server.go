@@ -22,7 +22,7 @@ type Server struct {
 
 	Registry  string            `json:"registry" doc:"A registry entry whose metadata and policy this server takes."`
 	Version   string            `json:"version" doc:"The version of the registry entry. Left out, the one in use."`
-	Via       string            `json:"via" doc:"Which of the registry entry's remotes or packages to use, such as npm or streamable-http."`
+	Via       string            `json:"via" doc:"Which of the registry entry's remotes or packages to use: remote, npm, pypi, oci or nuget."`
 	Variables map[string]string `json:"variables" doc:"Values for the registry entry's variables, headers and environment."`
 	Review    bool              `json:"review" doc:"Hide changed and added tools until they have been reviewed."`
 	Disabled  bool              `json:"disabled" doc:"Leave this server out."`
