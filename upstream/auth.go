@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"omnimcp/upstream/internal/oauth"
 )
@@ -96,28 +95,6 @@ func (c *Credentials) Logout(ctx context.Context, spec Spec) error {
 		return err
 	}
 	return c.manager.Logout(ctx, server)
-}
-
-// A Login describes a saved login, without its secrets.
-type Login struct {
-	Issuer string
-	Scopes []string
-	// Expiry is zero for a login that Omni can renew.
-	Expiry time.Time
-}
-
-// Saved returns the server's login, or nil if it has none that could be used.
-// It does not ask the issuer.
-func (c *Credentials) Saved(spec Spec) (*Login, error) {
-	server, err := loginServer(spec)
-	if err != nil {
-		return nil, nil //nolint:nilerr // A server that takes no login has none.
-	}
-	status, err := c.manager.Status(server)
-	if !status.LoggedIn {
-		return nil, err
-	}
-	return &Login{Issuer: status.Issuer, Scopes: status.Scopes, Expiry: status.Expiry}, nil
 }
 
 func loginServer(spec Spec) (oauth.Server, error) {

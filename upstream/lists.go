@@ -219,7 +219,7 @@ func (s *Server) adopt(who Identity, c *cachedList) (*List, error) {
 	}
 	s.remember(c.list.Owner, c)
 	if changed {
-		s.pool.opts.OnChange(s.spec.Name)
+		s.pool.work.Go(func() { s.pool.opts.OnChange(s.spec.Name, c.list) })
 	}
 	if changed && s.pool.opts.Lists != nil {
 		s.pool.work.Go(func() { s.save(c, encoded) }) // download is counted, so Close has not finished waiting

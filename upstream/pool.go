@@ -34,8 +34,8 @@ type ListStore interface {
 type Options struct {
 	Lists       ListStore
 	Credentials *Credentials
-	// OnChange reports that a server has a new tool list. It must not block.
-	OnChange func(name string)
+	// OnChange reports that a server has sent a tool list that is news.
+	OnChange func(name string, list *List)
 	// Version is how the client presents itself to servers.
 	Version string
 	Logger  *slog.Logger
@@ -67,7 +67,7 @@ func NewPool(opts Options) (*Pool, error) {
 	}
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.OnChange == nil {
-		opts.OnChange = func(string) {}
+		opts.OnChange = func(string, *List) {}
 	}
 	p := &Pool{
 		opts: opts, cache: cache, transport: newTransport(),

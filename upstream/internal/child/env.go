@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -39,7 +40,8 @@ func environment(own map[string]string) env {
 	for name, value := range own {
 		e.set(name, value)
 	}
-	e.set("OMNI_PARENT", "1") // lets a nested Omni tell that it is one
+	depth, _ := strconv.Atoi(os.Getenv("OMNI_DEPTH"))
+	e.set("OMNI_DEPTH", strconv.Itoa(depth+1)) // lets an Omni that starts itself notice
 	return e
 }
 

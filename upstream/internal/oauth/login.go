@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/oauth2"
 )
@@ -133,27 +132,6 @@ func (m *Manager) Logout(ctx context.Context, s Server) error {
 		return fmt.Errorf("%w: %w", ErrNotRevoked, err)
 	}
 	return nil
-}
-
-// Status describes a saved login without its secrets.
-type Status struct {
-	LoggedIn bool
-	Issuer   string
-	Scopes   []string
-	Expiry   time.Time
-}
-
-// Status reads the saved login. It asks nobody whether that still holds.
-func (m *Manager) Status(s Server) (Status, error) {
-	saved, err := m.store.read(s.account().Key)
-	if err != nil || saved.Token == "" {
-		return Status{}, err
-	}
-	status := Status{LoggedIn: true, Issuer: saved.Client.Issuer, Scopes: saved.Scopes}
-	if saved.RefreshToken == "" {
-		status.LoggedIn, status.Expiry = !saved.due(), saved.RenewAt
-	}
-	return status, nil
 }
 
 // take puts a token endpoint's answer in the record.
