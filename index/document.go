@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"omnimcp/index/internal/postings"
 	"omnimcp/index/internal/words"
@@ -36,7 +37,7 @@ var (
 )
 
 // saturation is BM25's k1: how slowly repeats of a term stop counting.
-var saturation = 1.8
+const saturation = 1.8
 
 // A listing is a Server, analyzed.
 type listing struct {
@@ -54,6 +55,8 @@ type document struct {
 	tool    *Tool // nil for the server
 	key     string
 	terms   postings.Bag
+	// vector is nil until a model has read the document.
+	vector atomic.Pointer[[]float32]
 }
 
 func (d *document) toolName() string {

@@ -18,6 +18,9 @@ func (s *search) explain(c *candidate) string {
 	if matched := s.lexical.explain(c.slot); matched != "" {
 		parts = append(parts, matched)
 	}
+	if s.meaning != nil && s.meaning.similarities[c.slot] != noVector {
+		parts = append(parts, fmt.Sprintf("meaning %.2f", s.meaning.similarities[c.slot]))
+	}
 	if len(c.through) > 0 {
 		parts = append(parts, "tools "+strings.Join(c.through, ", "))
 	}

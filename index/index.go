@@ -6,6 +6,8 @@
 package index
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -38,6 +40,8 @@ type Tool struct {
 
 // Options configure an Index.
 type Options struct {
+	// Model adds search by meaning. Nil matches words only.
+	Model *Model
 	// Logger hears about the model. Nil discards.
 	Logger *slog.Logger
 }
@@ -45,19 +49,19 @@ type Options struct {
 // An Index is safe for concurrent use. Searches read an immutable snapshot, so
 // they never wait for a change.
 type Index struct {
-	log     *slog.Logger
-	current atomic.Pointer[snapshot]
-	writing sync.Mutex
+	semantic *semantic // nil without a model
+	current  atomic.Pointer[snapshot]
+	writing  sync.Mutex
 }
 
-// New returns an empty index.
-func New(opts Options) (*Index, error) {
-	ix := &Index{log: opts.Logger}
-	if ix.log == nil {
-		ix.log = slog.New(slog.DiscardHandler)
-	}
+// New returns an empty index. A model is loaded in the background.
+func New(opts Options) *Index {
+	ix := &Index{}
 	ix.current.Store(&snapshot{})
-	return ix, nil
+	if opts.Model != nil {
+		ix.semantic = newSemantic(*opts.Model, ix.current.Load, cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)))
+	}
+	return ix
 }
 
 // Put adds servers, replacing any with the same key. They are searchable when
@@ -97,10 +101,24 @@ func (ix *Index) apply(changes map[string]*listing) error {
 		return fmt.Errorf("indexing tools: %w", err)
 	}
 	ix.current.Store(next)
+	if ix.semantic != nil {
+		ix.semantic.wake()
+	}
 	return nil
 }
 
+// Wait returns once everything that was put has its vector, or the model has
+// failed. It calls progress, if that is set, a few times a second.
+func (ix *Index) Wait(ctx context.Context, progress func(done, total int)) error {
+	if ix.semantic == nil {
+		return nil
+	}
+	return ix.semantic.wait(ctx, progress)
+}
+
 // Close stops the index's background work.
-func (ix *Index) Close() error {
-	return nil
+func (ix *Index) Close() {
+	if ix.semantic != nil {
+		ix.semantic.close()
+	}
 }

@@ -12,12 +12,11 @@ import (
 )
 
 // What a match is worth, beside one of the query's own word.
-var (
+const (
 	synonymWeight = 0.7
 	guessWeight   = 0.5
 	pairWeight    = 0.4
 	repeatWeight  = 0.5
-	guessLimit    = 8
 )
 
 const (
@@ -25,6 +24,8 @@ const (
 	minGuessLength = 4
 	// Shorter words get one edit, longer ones two.
 	minTwoEditLength = 8
+	// A query with more clauses has enough to go by without the slow search for two edits.
+	guessLimit = 8
 	// maxGuesses bounds the terms that one unknown word may stand for.
 	maxGuesses = 16
 )
@@ -110,7 +111,7 @@ func parseClauses(text string) []*clause {
 }
 
 // resolve finds the terms that can satisfy a clause.
-func (s *snapshot) resolve(ctx context.Context, c *clause, n int) error {
+func (s *snapshot) resolve(ctx context.Context, c *clause, clauses int) error {
 	term := words.Term(c.word)
 	own, err := s.postings(ctx, term)
 	if err != nil {
@@ -119,7 +120,7 @@ func (s *snapshot) resolve(ctx context.Context, c *clause, n int) error {
 	c.terms = []weightedPostings{{term, float32(c.weight * s.rarity(len(own))), own}}
 	others, weight := words.Synonyms(term), synonymWeight
 	if len(own) == 0 && len(others) == 0 && c.weight >= 1 {
-		if others, err = s.guess(c.word, n); err != nil {
+		if others, err = s.guess(c.word, clauses); err != nil {
 			return err
 		}
 		weight = guessWeight
@@ -142,14 +143,14 @@ func (s *snapshot) rarity(holders int) float64 {
 }
 
 // guess returns the terms that an unknown word may be a typo or the start of.
-func (s *snapshot) guess(word string, n int) ([]string, error) {
+func (s *snapshot) guess(word string, clauses int) ([]string, error) {
 	length := utf8.RuneCountInString(word)
 	first, size := utf8.DecodeRuneInString(word)
 	if length < minGuessLength || !unicode.IsLetter(first) {
 		return nil, nil
 	}
 	edits := 1
-	if length >= minTwoEditLength && n <= guessLimit {
+	if length >= minTwoEditLength && clauses <= guessLimit {
 		edits = 2
 	}
 	stem := words.Term(word)

@@ -19,8 +19,7 @@ const (
 
 // Each copy of a hit scores this much of the one before, so that the regional
 // copies of one server leave room for other hits.
-var copyFactor = 0.5
-var siblingFactor = 1.0
+const copyFactor = 0.5
 
 // exactCopies is how many copies of a tool come first for its exact name.
 const exactCopies = 3
@@ -59,8 +58,7 @@ type candidate struct {
 	// admitted says that policy allowed it, and that score includes standing.
 	admitted bool
 	// copies counts the copies that rank above it, which score includes too.
-	copies   int32
-	siblings int32
+	copies int32
 	// through names the tools by which a server fits.
 	through []string
 }
@@ -70,21 +68,14 @@ type candidate struct {
 // Standing and copies only ever lower a score. So they, and policy, are applied
 // to a candidate when it reaches the top, and most candidates never do.
 func (s *search) page(candidates []candidate) Results {
-	var results Results
+	results := Results{Note: s.note}
 	queue := candidateQueue(candidates)
 	heap.Init(&queue)
 	ranked := map[string][]*document{}
-	sib := map[*listing]int32{}
 	for rank := 0; len(queue) > 0; {
 		top := &queue[0]
 		if !top.admitted && !s.allows(top.document) {
 			heap.Pop(&queue)
-			continue
-		}
-		if n := sib[top.listing]; n > top.siblings {
-			top.score *= float32(math.Pow(siblingFactor, float64(n-top.siblings)))
-			top.siblings = n
-			heap.Fix(&queue, 0)
 			continue
 		}
 		if s.settle(top, ranked[top.family()]) {
@@ -98,7 +89,6 @@ func (s *search) page(candidates []candidate) Results {
 		if rank++; rank > s.Offset {
 			results.Hits = append(results.Hits, s.hit(top))
 		}
-		sib[top.listing]++
 		ranked[top.family()] = append(ranked[top.family()], top.document)
 		heap.Pop(&queue)
 	}

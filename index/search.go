@@ -69,6 +69,9 @@ type search struct {
 	*snapshot
 	key     string
 	lexical *lexicalMatch
+	// meaning is nil when only words count. note then says why, if they should not.
+	meaning *meaningMatch
+	note    string
 }
 
 func (ix *Index) search(ctx context.Context, q Query) (*search, error) {
@@ -77,6 +80,9 @@ func (ix *Index) search(ctx context.Context, q Query) (*search, error) {
 	var err error
 	if s.lexical, err = s.matchWords(ctx, q.Text); err != nil {
 		return nil, fmt.Errorf("searching: %w", err)
+	}
+	if ix.semantic != nil {
+		s.meaning, s.note = ix.semantic.match(ctx, s.snapshot, q.Text, s.lexical)
 	}
 	return s, nil
 }
@@ -89,7 +95,11 @@ func (s *search) allows(d *document) bool {
 func (s *search) candidate(slot int) (candidate, bool) {
 	d := s.documents[slot]
 	c := candidate{document: d, slot: int32(slot), exact: s.exactness(d), score: s.lexical.scores[slot]}
-	return c, c.exact != inexact || s.lexical.hit[slot]
+	fits := c.exact != inexact || s.lexical.hit[slot]
+	if s.meaning != nil {
+		c.score, fits = s.meaning.fuse(slot, c.score), fits || s.meaning.fits(slot)
+	}
+	return c, fits
 }
 
 func (s *search) tools() []candidate {
@@ -133,7 +143,7 @@ func (s *search) servers() []candidate {
 	return list
 }
 
-var (
+const (
 	ownTextShare   float32 = 0.5
 	nextToolShare  float32 = 0.3
 	toolsPerServer         = 3

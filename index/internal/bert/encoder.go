@@ -8,7 +8,7 @@ import (
 )
 
 // blockBytes of weights stay in the first-level cache while every token meets them.
-var blockBytes = 24 << 10
+const blockBytes = 24 << 10
 
 // A matrix has one row for each token, or for each output of a linear map.
 type matrix = [][]float32
