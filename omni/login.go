@@ -1,6 +1,8 @@
 package omni
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -29,4 +31,34 @@ func upstreamAuth(o *config.OAuth) *upstream.Auth {
 		auth.IdPIssuer, auth.IdPClientID, auth.IdPClientSecret = o.IdP.Issuer, o.IdP.ClientID, o.IdP.ClientSecret
 	}
 	return auth
+}
+
+func (g *Gateway) loginSpec(ctx context.Context, name string) (upstream.Spec, error) {
+	_, s, err := g.managed(ctx, name)
+	if err != nil {
+		return upstream.Spec{}, err
+	}
+	if s.off != "" {
+		return upstream.Spec{}, errors.New(s.failOff().text)
+	}
+	return s.spec, nil
+}
+
+// Login has a person log in for a server. It calls visit with the address that
+// they must open, and waits until they have finished there.
+func (g *Gateway) Login(ctx context.Context, name string, visit func(address string)) error {
+	spec, err := g.loginSpec(ctx, name)
+	if err != nil {
+		return err
+	}
+	return newCredentials(g.opts.DataDir).Login(ctx, spec, visit)
+}
+
+// Logout deletes a server's saved login, and asks its issuer to revoke it.
+func (g *Gateway) Logout(ctx context.Context, name string) error {
+	spec, err := g.loginSpec(ctx, name)
+	if err != nil {
+		return err
+	}
+	return newCredentials(g.opts.DataDir).Logout(ctx, spec)
 }

@@ -4,6 +4,7 @@
 package projection
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -82,9 +83,14 @@ func compileFilter(filter string) (*gojq.Code, error) {
 	return code, nil
 }
 
-// run projects input with no bound on time or memory. It calls decoded between
-// reading the input and filtering it.
-func (p *Projection) run(input []byte, decoded func()) (Output, error) {
+// Run projects input in this process, with no bound on memory. It suits a filter
+// that the user typed; one from anyone else belongs in a [Runner].
+func (p *Projection) Run(ctx context.Context, input []byte) (Output, error) {
+	return p.run(ctx, input, func() {})
+}
+
+// run calls decoded between reading the input and filtering it.
+func (p *Projection) run(ctx context.Context, input []byte, decoded func()) (Output, error) {
 	value, unmatched, err := decode(input, p.keep)
 	if err != nil {
 		return Output{}, fmt.Errorf("the result is not JSON: %w", err)
@@ -92,7 +98,7 @@ func (p *Projection) run(input []byte, decoded func()) (Output, error) {
 	decoded()
 	values := gojq.NewIter(value)
 	if p.code != nil {
-		values = p.code.Run(value)
+		values = p.code.RunWithContext(ctx, value)
 	}
 	out, err := collect(values)
 	out.Unmatched = unmatched

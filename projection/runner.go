@@ -56,7 +56,7 @@ func NewRunner() *Runner {
 // whoever wrote the filter.
 func (r *Runner) Apply(ctx context.Context, p *Projection, input []byte) (Output, error) {
 	if p.code == nil && len(input) <= maxInlineBytes {
-		return p.run(input, func() {})
+		return p.Run(ctx, input)
 	}
 	j := job{Fields: p.fields, Filter: p.filter, Input: input, Memory: allowance(len(input))}
 	if err := r.reserve(ctx, j.Memory); err != nil {

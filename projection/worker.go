@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"context"
 	"encoding/gob"
 	"fmt"
 	"os"
@@ -89,7 +90,7 @@ func (w *worker) serve(j job) (a answer) {
 	// Decoding is bounded by the input's size, so only the filter is timed.
 	clock := time.AfterFunc(stuckTimeout, func() { os.Exit(exitTooSlow) })
 	defer clock.Stop()
-	out, err := p.run(j.Input, func() { clock.Reset(maxFilterTime) })
+	out, err := p.run(context.Background(), j.Input, func() { clock.Reset(maxFilterTime) })
 	if err != nil {
 		return answer{Error: err.Error()}
 	}

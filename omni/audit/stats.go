@@ -26,6 +26,7 @@ var groupings = map[string]func(*Event) string{
 	"decision": func(e *Event) string { return e.Decision },
 	"outcome":  func(e *Event) string { return e.Outcome },
 	"code":     func(e *Event) string { return e.Code },
+	"minute":   func(e *Event) string { return e.Time.UTC().Truncate(time.Minute).Format(time.RFC3339) },
 	"hour":     func(e *Event) string { return e.Time.UTC().Truncate(time.Hour).Format(time.RFC3339) },
 	"day":      func(e *Event) string { return e.Time.UTC().Format(time.DateOnly) },
 }
@@ -70,7 +71,7 @@ type Group struct {
 }
 
 // Stats groups calls by any of caller, server, tool, decision, outcome, code,
-// hour and day.
+// minute, hour and day.
 func (l *Log) Stats(ctx context.Context, f Filter, by []string) (*Stats, error) {
 	for _, name := range by {
 		if groupings[name] == nil {
@@ -94,11 +95,13 @@ func (l *Log) Stats(ctx context.Context, f Filter, by []string) (*Stats, error) 
 		}
 	}
 	stats.Total.finish()
-	stats.Groups, stats.BadArguments = groups.sorted(slices.Contains(by, "hour") || slices.Contains(by, "day")), offenders.sorted(false)
+	stats.Groups, stats.BadArguments = groups.sorted(slices.ContainsFunc(by, isPeriod)), offenders.sorted(false)
 	var err error
 	stats.EmptySearches, err = l.emptySearches(ctx, f)
 	return stats, err
 }
+
+func isPeriod(name string) bool { return name == "minute" || name == "hour" || name == "day" }
 
 const invalidArguments = "invalid_arguments"
 

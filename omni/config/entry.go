@@ -139,7 +139,7 @@ func (d *decoder) admit(entry *tree.Node, s Server) bool {
 }
 
 func (d *decoder) startsThisConfig(s Server) bool {
-	if programName(s.Command) != "omni" || !slices.Contains(s.Args, "serve") {
+	if !slices.Contains(s.Args, "serve") || programName(s.Command) != "omni" && !isThisProgram(s.Command) {
 		return false
 	}
 	path := s.Env["OMNI_CONFIG"]
@@ -151,4 +151,11 @@ func (d *decoder) startsThisConfig(s Server) bool {
 		}
 	}
 	return path == "" || filepath.Clean(d.file.resolve(path)) == d.file.path
+}
+
+func isThisProgram(command string) bool {
+	self, _ := os.Executable() // an empty path matches nothing
+	ours, err := os.Stat(self)
+	theirs, missing := os.Stat(command)
+	return err == nil && missing == nil && os.SameFile(ours, theirs)
 }

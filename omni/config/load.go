@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -69,10 +70,10 @@ func Parse(name string, data []byte) (*Config, error) {
 
 // ParsePolicy reads the policy block of a server.json. It is as strict as the
 // config file, and never expands ${VAR}.
-func ParsePolicy(json []byte) (Policy, error) {
+func ParsePolicy(block []byte) (Policy, error) {
 	d := &decoder{name: "policy"}
 	var policy Policy
-	if root, err := tree.ParseJSON(json); err != nil {
+	if root, err := tree.ParseJSON(block); err != nil {
 		d.fatal = append(d.fatal, err)
 	} else {
 		d.decode(root, reflect.ValueOf(&policy).Elem(), place{})
@@ -81,6 +82,15 @@ func ParsePolicy(json []byte) (Policy, error) {
 		return Policy{}, err
 	}
 	return policy, nil
+}
+
+// PolicyJSON turns a policy block in YAML, or JSON with comments, into plain JSON.
+func PolicyJSON(data []byte) ([]byte, error) {
+	root, fault := tree.Parse("policy", data)
+	if fault != nil {
+		return nil, fault
+	}
+	return json.Marshal(root.Value())
 }
 
 func open(name string, data []byte) (*decoder, *tree.Node, error) {

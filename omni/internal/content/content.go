@@ -76,6 +76,15 @@ func (b Block) Split() (text string, isMedia bool) {
 	return string(b.Raw), false
 }
 
+// IsMedia reports whether the block is an image, audio or a blob.
+func (b Block) IsMedia() bool {
+	if bytes.HasPrefix(b.Raw, []byte(`{"type":"image"`)) || bytes.HasPrefix(b.Raw, []byte(`{"type":"audio"`)) {
+		return true
+	}
+	_, isMedia := b.Split()
+	return isMedia
+}
+
 // Split returns the result's text, a block to a line, and its media.
 func (r *Result) Split() (text string, media []Block) {
 	var texts []string
@@ -129,6 +138,26 @@ func (b Block) AppendJSON(to []byte) []byte {
 func appendQuoted(to []byte, text string) []byte {
 	to, _ = jsontext.AppendQuote(to, text) // invalid UTF-8 is replaced
 	return to
+}
+
+// escapes holds how many bytes an encoder may add for each byte of a text.
+var escapes = func() (extra [256]uint8) {
+	for b := range byte(' ') {
+		extra[b] = uint8(len(`\u0000`) - 1)
+	}
+	for _, b := range []byte("\"\\\n\r\t") {
+		extra[b] = 1
+	}
+	return extra
+}()
+
+// QuotedSize is the most that a text takes up inside a JSON string.
+func QuotedSize(text string) int {
+	size := len(text)
+	for i := range len(text) {
+		size += int(escapes[text[i]])
+	}
+	return size
 }
 
 // JSON encodes a value of our own compactly, leaving <, > and & as they are.

@@ -139,3 +139,9 @@ func FromTokenInfo(info *auth.TokenInfo) (Caller, bool) {
 	caller, ok := info.Extra[callerKey].(Caller)
 	return caller, ok
 }
+
+// Check returns the caller whose token this is.
+func (a *Authenticator) Check(ctx context.Context, token string) (Caller, bool) {
+	caller, refused := a.identify(ctx, token)
+	return caller, refused == nil
+}

@@ -5,6 +5,7 @@ package policy
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -69,6 +70,9 @@ func Compile(source string, reach Reach, rules config.Rules) (*Layer, error) {
 	}
 	return l, nil
 }
+
+// Empty reports whether the layer has no rule at all.
+func (l *Layer) Empty() bool { return reflect.ValueOf(l.rules).IsZero() }
 
 func generalFirst(a, b string) int {
 	literal := func(p string) int { return 2*len(strings.ReplaceAll(p, "*", "")) - min(strings.Count(p, "*"), 1) }

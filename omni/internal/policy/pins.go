@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"omnimcp/omni/internal/content"
 	"omnimcp/omni/internal/schema"
 )
 
@@ -157,11 +157,23 @@ func (p Pins) apply(args json.RawMessage, caller Caller) (json.RawMessage, error
 			return nil, err
 		}
 	}
-	var out bytes.Buffer
-	enc := json.NewEncoder(&out)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(members)
-	return bytes.TrimSpace(out.Bytes()), err
+	return content.JSON(members), nil
+}
+
+// Strip returns pinned arguments without the pins: the part that the caller chose.
+func (p Pins) Strip(args json.RawMessage) json.RawMessage {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(args, &members) != nil {
+		return args
+	}
+	for name, pin := range p {
+		if inner, nested := pin.(Pins); nested {
+			members[name] = inner.Strip(members[name])
+		} else {
+			delete(members, name)
+		}
+	}
+	return content.JSON(members)
 }
 
 func (r reference) read(caller Caller) (any, error) {

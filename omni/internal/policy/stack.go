@@ -72,6 +72,9 @@ func (s Stack) eachScope(tool string, visit func(*Layer, *scope)) {
 func (s Stack) Pins(tool string) (Pins, error) {
 	var all Pins
 	for _, l := range s {
+		if len(l.pins) == 0 {
+			continue
+		}
 		for _, pattern := range slices.Sorted(maps.Keys(l.pins)) {
 			if !Match(pattern, tool) {
 				continue

@@ -77,20 +77,19 @@ var secretsOnly = sync.OnceValue(func() *Redactor {
 // Record masks JSON that will be kept, such as arguments in the audit. It masks
 // whatever looks like a credential too, even if r is nil.
 func (r *Redactor) Record(value json.RawMessage) json.RawMessage {
-	if len(value) == 0 {
-		return nil
+	return r.JSON(secretsOnly().JSON(value))
+}
+
+// JSON masks one value.
+func (r *Redactor) JSON(value json.RawMessage) json.RawMessage {
+	if r == nil {
+		return value
 	}
-	text := string(value)
-	for _, r := range []*Redactor{secretsOnly(), r} {
-		if r == nil {
-			continue
-		}
-		p := &pass{Redactor: r}
-		if text = p.value(text); p.err != nil {
-			return json.RawMessage(`"` + Mask + `"`)
-		}
+	p := &pass{Redactor: r}
+	if value = p.raw(value); p.err != nil {
+		return json.RawMessage(`"` + Mask + `"`)
 	}
-	return json.RawMessage(text)
+	return value
 }
 
 // RecordText is Record for a message.
