@@ -1,11 +1,26 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"os"
+	"os/user"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"omnimcp/omni"
+	"omnimcp/omni/config"
 )
+
+// commandWait is how long a command waits for servers that it has to start. It
+// gets no second try, as an agent's search does.
+const commandWait = 30 * time.Second
 
 // app holds the flags that commands share.
 type app struct {
@@ -13,7 +28,9 @@ type app struct {
 	dataDir    string
 	caller     string
 	json       bool
+	yes        bool
 	verbose    bool
+	jsonLogs   bool
 }
 
 func (a *app) addGlobalFlags(root *cobra.Command) {
@@ -31,10 +48,88 @@ func (a *app) addJSONFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
 }
 
+func (a *app) addYesFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask for confirmation")
+}
+
 func (a *app) logger() *slog.Logger {
-	level := slog.LevelWarn
+	opts := &slog.HandlerOptions{Level: slog.LevelWarn}
 	if a.verbose {
-		level = slog.LevelDebug
+		opts.Level = slog.LevelDebug
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	if a.jsonLogs {
+		return slog.New(slog.NewJSONHandler(os.Stderr, opts))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, opts))
+}
+
+// A session is an open gateway, and the command that uses it.
+type session struct {
+	*omni.Gateway
+	*app
+	ctx    context.Context
+	cmd    *cobra.Command
+	caller omni.Caller
+	config *config.Config
+}
+
+func (a *app) open(cmd *cobra.Command, opts omni.Options) (s *session, err error) {
+	s = &session{app: a, ctx: cmd.Context(), cmd: cmd, config: opts.Config}
+	if s.config == nil {
+		if s.config, err = config.Load(a.configPath); err != nil {
+			return nil, err
+		}
+	}
+	if opts.DataDir, err = config.DataDir(cmp.Or(opts.DataDir, a.dataDir)); err != nil {
+		return nil, err
+	}
+	opts.Config, opts.Version, opts.Logger = s.config, version(), cmp.Or(opts.Logger, a.logger())
+	if s.Gateway, err = omni.Open(opts); err != nil {
+		return nil, err
+	}
+	if s.caller, err = s.Caller(a.caller); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// run makes a command's body of a function that needs the gateway.
+func (a *app) run(body func(s *session, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := a.open(cmd, omni.Options{StartWait: commandWait})
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		return body(s, args)
+	}
+}
+
+// operator is whoever has this shell.
+func operator() omni.Admin {
+	if account, err := user.Current(); err == nil {
+		return omni.Admin{Name: "user:" + account.Username}
+	}
+	return omni.Admin{Name: "user"}
+}
+
+func (a *app) confirm(cmd *cobra.Command, question string) error {
+	if a.yes {
+		return nil
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", question)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case text := <-answer:
+		if text == "y" || text == "yes" {
+			return nil
+		}
+	case <-cmd.Context().Done():
+	}
+	return errors.New("nothing was changed; answer y, or pass --yes")
 }

@@ -10,9 +10,12 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"omnimcp/omni"
 )
 
 func main() {
+	omni.RunHelpers()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal drains; a second one ends the process the usual way.
 	context.AfterFunc(ctx, stop)
@@ -64,9 +67,12 @@ func usagef(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
-var commands []func(*app) *cobra.Command
-
-func register(command func(*app) *cobra.Command) { commands = append(commands, command) }
+// group is a command that only has others under it.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
+}
 
 func newRootCommand() *cobra.Command {
 	a := &app{}
@@ -78,12 +84,26 @@ gets back only the fields it asked for. Every call passes policy and is audited.
 		Example: `  omni demo
   omni import && omni install cursor
   omni search "open a pull request"`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	a.addGlobalFlags(root)
-	for _, command := range commands {
-		root.AddCommand(command(a))
+	for _, section := range []struct {
+		title    string
+		commands []func(*app) *cobra.Command
+	}{
+		{"Get started:", []func(*app) *cobra.Command{newDemoCommand, newImportCommand, newInstallCommand, newDoctorCommand, newServeCommand, newLoginCommand, newModelCommand}},
+		{"Use tools:", []func(*app) *cobra.Command{newListCommand, newSearchCommand, newSchemaCommand, newCallCommand}},
+		{"Govern:", []func(*app) *cobra.Command{newAuditCommand, newPolicyCommand, newApprovalsCommand, newRegistryCommand, newReviewCommand, newEvalCommand, newTokenCommand, newConsoleCommand}},
+	} {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
+		for _, build := range section.commands {
+			cmd := build(a)
+			cmd.GroupID = section.title
+			root.AddCommand(cmd)
+		}
 	}
+	root.AddCommand(newConfigCommand(a), newVersionCommand(a), newDemoServerCommand())
 	return root
 }

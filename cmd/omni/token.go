@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { register(newTokenCommand) }
-
 func newTokenCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "token",

@@ -1,0 +1,213 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"omnimcp/omni/audit"
+	"omnimcp/omni/storage"
+)
+
+func newStatsCommand(a *app) *cobra.Command {
+	var f auditFilter
+	var by []string
+	cmd := &cobra.Command{
+		Use: "stats", Short: "Sum up calls, bad arguments and searches that found nothing",
+		Example: "  omni audit stats --since 7d --by caller,server", Args: cobra.NoArgs,
+		RunE: a.run(func(s *session, _ []string) error {
+			filter, err := f.parse(s)
+			if err != nil {
+				return err
+			}
+			stats, err := s.Audit().Stats(s.ctx, filter, by)
+			if err != nil {
+				return err
+			} else if s.json {
+				return printJSON(s.out(), stats)
+			}
+			return printStats(s.out(), stats, by)
+		}),
+	}
+	f.addFlags(cmd)
+	cmd.Flags().StringSliceVar(&by, "by", []string{"server"}, "group by any of caller, server, tool, decision, outcome, code, minute, hour and day")
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func printStats(w io.Writer, stats *audit.Stats, by []string) error {
+	t := newTable(w, strings.ToUpper(strings.Join(by, " / ")), "CALLS", "DENIALS", "ERRORS", "P50 MS", "P95 MS", "P99 MS", "SAVED")
+	row := func(label string, g *audit.Group) {
+		t.row(label, g.Calls, g.Denials, fmt.Sprintf("%.1f%%", 100*g.ErrorRate), g.P50, g.P95, g.P99, humanize.Bytes(uint64(g.BytesSaved)))
+	}
+	for _, g := range stats.Groups {
+		labels := make([]string, len(by))
+		for i, name := range by {
+			labels[i] = g.Key[name]
+		}
+		row(strings.Join(labels, " / "), g)
+	}
+	row("(all)", stats.Total)
+	if len(stats.BadArguments) > 0 {
+		t.row()
+		t.row("BAD ARGUMENTS FROM", "INVALID", "OVERRIDDEN")
+	}
+	for _, g := range stats.BadArguments {
+		t.row(g.Key["caller"], g.Invalid, g.Overridden)
+	}
+	if len(stats.EmptySearches) > 0 {
+		t.row()
+		t.row("SEARCH THAT FOUND NOTHING", "TIMES")
+	}
+	for _, search := range stats.EmptySearches {
+		t.row(shorten(search.Query, 80), search.Count)
+	}
+	return t.flush()
+}
+
+func newCheckpointCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "checkpoint", Short: "Print a digest of every event, to be kept elsewhere",
+		Example: "  omni audit checkpoint > checkpoint.jsonl", Args: cobra.NoArgs,
+		RunE: a.run(func(s *session, _ []string) error {
+			out := bufio.NewWriter(s.out())
+			events, err := s.Audit().Checkpoint(s.ctx, out)
+			if err = errors.Join(err, out.Flush()); err == nil {
+				s.tell("The checkpoint covers %d events.", events)
+			}
+			return err
+		}),
+	}
+}
+
+func newVerifyCommand(a *app) *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use: "verify", Short: "Look for gaps and, given a checkpoint, for edited, removed or reordered events",
+		Example: "  omni audit verify --checkpoint checkpoint.jsonl", Args: cobra.NoArgs,
+		RunE: a.run(func(s *session, _ []string) error {
+			var checkpoint io.Reader
+			if path != "" {
+				file, err := os.Open(path)
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				checkpoint = file
+			}
+			verdict, err := s.Audit().Verify(s.ctx, checkpoint)
+			if err != nil {
+				return err
+			}
+			if s.json {
+				err = printJSON(s.out(), verdict)
+			} else {
+				s.printVerification(verdict, path != "")
+			}
+			if err == nil && len(verdict.Problems) > 0 {
+				return errReported
+			}
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&path, "checkpoint", "", "compare with this `file`")
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func (s *session) printVerification(v *audit.Verdict, compared bool) {
+	for _, problem := range v.Problems {
+		s.say("problem: %s", problem)
+	}
+	s.say("Read %d events and found %d problems. Calls with no outcome yet: %d.", v.Events, len(v.Problems)+v.MoreProblems, v.Open)
+	if compared {
+		s.say("Of the checkpoint's events, %d are unchanged, and %d have gone with retention.", v.Matched, v.Expired)
+	}
+}
+
+func newRetentionCommand(a *app) *cobra.Command {
+	var age, size string
+	cmd := &cobra.Command{
+		Use: "retention", Short: "Show or change how much the stream keeps",
+		Example: "  omni audit retention\n  omni audit retention --max-age 365d --max-bytes 20GiB", Args: cobra.NoArgs,
+		RunE: a.run(func(s *session, _ []string) error {
+			state, err := s.Audit().Stream().State(s.ctx)
+			if err == nil && age+size != "" {
+				state.Retention, err = s.changeRetention(state.Retention, age, size)
+			}
+			if err != nil {
+				return err
+			}
+			r := state.Retention
+			if s.json {
+				return printJSON(s.out(), map[string]any{"max_age_seconds": r.MaxAge.Seconds(), "max_bytes": r.MaxBytes, "events": state.Messages, "bytes": state.Bytes})
+			}
+			s.say("The stream keeps %g days or %s, where 0 is no limit. It holds %d events in %s.",
+				r.MaxAge.Hours()/24, humanize.IBytes(uint64(r.MaxBytes)), state.Messages, humanize.IBytes(state.Bytes))
+			return nil
+		}),
+	}
+	cmd.Flags().StringVar(&age, "max-age", "", "drop events older than this `duration`, such as 90d; 0 for no limit")
+	cmd.Flags().StringVar(&size, "max-bytes", "", "drop the oldest events past this `size`, such as 1GiB; 0 for no limit")
+	a.addYesFlag(cmd)
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func (s *session) changeRetention(old storage.Retention, age, size string) (storage.Retention, error) {
+	next, ok := old, true
+	if age != "" {
+		next.MaxAge, ok = parseAge(age)
+	}
+	if size != "" {
+		bytes, err := humanize.ParseBytes(size)
+		next.MaxBytes, ok = int64(bytes), ok && err == nil && bytes < 1<<62
+	}
+	if !ok {
+		return old, usagef("write --max-age like 90d or 12h, and --max-bytes like 500MB or 2GiB")
+	}
+	// Zero, which is no limit, wraps round to the largest value.
+	if uint64(next.MaxAge-1) < uint64(old.MaxAge-1) || uint64(next.MaxBytes-1) < uint64(old.MaxBytes-1) {
+		if err := s.confirm(s.cmd, "Events past the new limit are deleted at once. Go on?"); err != nil {
+			return old, err
+		}
+	}
+	return next, s.Audit().SetRetention(s.ctx, operator().Name, next)
+}
+
+func newCredentialsCommand(a *app) *cobra.Command {
+	var hold bool
+	cmd := &cobra.Command{
+		Use: "credentials", Short: "Print a NATS URL with which an analyst can read the audit, and nothing else",
+		Long: `Credentials prints a URL for a read-only mirror of the audit stream, in an account
+of its own. The embedded server runs only while some Omni process does; --hold
+keeps it up.`,
+		Example: `  nats --server "$(omni audit credentials)" stream info OMNI_AUDIT`, Args: cobra.NoArgs,
+		RunE: a.run(func(s *session, _ []string) error {
+			url, err := s.Audit().Stream().Share(s.ctx)
+			if errors.Is(err, storage.ErrOutside) {
+				return errors.New("with nats.url, the cluster's administrator makes the account; docs/audit.md has its settings")
+			} else if err != nil {
+				return err
+			}
+			if s.json {
+				err = printJSON(s.out(), map[string]string{"url": url, "stream": s.Audit().Stream().Name()})
+			} else {
+				s.say("%s", url)
+			}
+			if hold {
+				<-s.ctx.Done()
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&hold, "hold", false, "keep NATS running until interrupted")
+	a.addJSONFlag(cmd)
+	return cmd
+}

@@ -1,0 +1,340 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"omnimcp/omni"
+	"omnimcp/omni/audit"
+	"omnimcp/omni/config"
+	"omnimcp/registry"
+)
+
+func newRegistryCommand(a *app) *cobra.Command {
+	cmd := group("registry", "Search, publish, enable and roll back registry entries",
+		newRegistrySearchCommand(a), newShowCommand(a), newSyncCommand(a), newAddCommand(a), newPublishCommand(a), newCrawlCommand(a),
+		newEnableCommand(a), newDisableCommand(a), newEditCommand(a), newRollbackCommand(a), newStatusCommand(a))
+	cmd.Example = "  omni registry publish server.json\n  omni registry enable com.example/trips\n  omni registry rollback com.example/trips"
+	return cmd
+}
+
+// measured is a server beside how its calls have gone in the last day.
+type measured struct {
+	omni.ServerInfo
+	Measured *audit.Group `json:"measured,omitempty"`
+}
+
+func (s *session) measure(infos []omni.ServerInfo) ([]measured, error) {
+	filter := audit.Filter{Since: time.Now().Add(-24 * time.Hour)}
+	if len(infos) == 1 {
+		filter.Server = infos[0].Name
+	}
+	stats, err := s.Audit().Stats(s.ctx, filter, []string{"server"})
+	if err != nil {
+		return nil, err
+	}
+	groups := map[string]*audit.Group{}
+	for _, g := range stats.Groups {
+		groups[g.Key["server"]] = g
+	}
+	list := make([]measured, len(infos))
+	for i, info := range infos {
+		list[i] = measured{info, groups[info.Name]}
+	}
+	return list, nil
+}
+
+func (m measured) service() (promised, actual string) {
+	if m.SLASuccessRate > 0 || m.SLAP95MS > 0 {
+		promised = fmt.Sprintf("%g%%, p95 %d ms", 100*m.SLASuccessRate, m.SLAP95MS)
+	}
+	if g := m.Measured; g != nil && g.Calls > g.Denials {
+		actual = fmt.Sprintf("%.1f%%, p95 %.0f ms", 100*(1-g.ErrorRate), g.P95)
+	}
+	return promised, actual
+}
+
+func newRegistrySearchCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "search [WORD...]", Aliases: []string{"list"}, Short: "List the entries whose name or description has every word",
+		RunE: a.run(func(s *session, words []string) error {
+			infos, err := s.Servers(s.ctx)
+			if err != nil {
+				return err
+			}
+			list, err := s.measure(slices.DeleteFunc(infos, func(info omni.ServerInfo) bool {
+				text := strings.ToLower(info.Name + " " + info.Entry + " " + info.Description)
+				return info.Entry == "" || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, strings.ToLower(word)) })
+			}))
+			if s.reportSources(); err != nil {
+				return err
+			} else if s.json {
+				return printJSON(s.out(), list)
+			}
+			t := newTable(s.out(), "SERVER", "VERSION", "STATE", "OWNER", "TIER", "SCORE", "SLA", "LAST 24H", "DESCRIPTION")
+			for _, m := range list {
+				promised, actual := m.service()
+				t.row(m.Name, shorten(m.Version, 16), m.State, m.Owner, m.Tier, blank(m.EvalScore), promised, actual, shorten(m.Description, 60))
+			}
+			return t.flush()
+		}),
+	}
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+// reportSources names each entry that was left out, and reports whether every source could be read.
+func (s *session) reportSources() (ok bool) {
+	ok = true
+	for _, source := range s.Registry().Sources() {
+		for _, problem := range source.Problems {
+			s.tell("%s: left out: %s", source.Source, problem)
+		}
+		if source.Error != "" {
+			ok = false
+			s.tell("%s cannot be read: %s", source.Source, source.Error)
+		}
+	}
+	return ok
+}
+
+func newShowCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "show SERVER", Short: "Show a server's standing, measured service and history", Args: cobra.ExactArgs(1),
+		RunE: a.run(func(s *session, args []string) error {
+			info, err := s.Server(s.ctx, args[0], false)
+			if err != nil {
+				return err
+			}
+			list, err := s.measure([]omni.ServerInfo{info})
+			if err != nil {
+				return err
+			} else if s.json {
+				return printJSON(s.out(), list[0])
+			}
+			promised, actual := list[0].service()
+			t := newTable(s.out(), "server", info.Name)
+			for _, row := range [][2]any{
+				{"description", info.Description}, {"version", info.Version}, {"state", info.State}, {"error", info.Error}, {"owner", info.Owner},
+				{"tier", info.Tier}, {"eval score", blank(info.EvalScore)}, {"SLA", promised}, {"last 24h", actual},
+				{"tools", strings.Join(info.Tools, ", ")}, {"awaiting review", strings.Join(info.Held, ", ")}, {"warnings", strings.Join(info.Warnings, "; ")},
+			} {
+				if row[1] != "" {
+					t.row(row[:]...)
+				}
+			}
+			for _, h := range info.History {
+				t.row(fmt.Sprint("revision ", h.Revision), fmt.Sprintf("%s %s %s by %s", h.Time.Local().Format(time.DateTime), h.Action, h.Version, h.By))
+			}
+			return t.flush()
+		}),
+	}
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func newSyncCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "sync", Short: "Read every source now", Args: cobra.NoArgs,
+		RunE: a.run(func(s *session, _ []string) (err error) {
+			s.Registry().Sync(s.ctx)
+			if s.json {
+				err = printJSON(s.out(), s.Registry().Sources())
+			} else {
+				for _, source := range s.Registry().Sources() {
+					s.say("%s: %d servers", source.Source, source.Servers)
+				}
+			}
+			if !s.reportSources() {
+				return errReported
+			}
+			return err
+		}),
+	}
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+// remoteRegistry takes its token from the environment, which keeps it out of the process list.
+func remoteRegistry(url string) registry.Source {
+	source := registry.Source{Location: url}
+	if token := os.Getenv("OMNI_REGISTRY_TOKEN"); token != "" {
+		source.Headers = map[string]string{"Authorization": "Bearer " + token}
+	}
+	return source
+}
+
+func newAddCommand(a *app) *cobra.Command {
+	var from, version string
+	cmd := &cobra.Command{
+		Use: "add FILE | add NAME --from URL", Short: "Copy a third party's entries here, disabled and untrusted",
+		Example: "  omni registry add server.json\n  omni registry add com.example/weather --from https://registry.example.com", Args: cobra.ExactArgs(1),
+		RunE: a.run(func(s *session, args []string) error {
+			add := func(document []byte) (*registry.Entry, error) {
+				return s.Registry().Add(s.ctx, operator().Name, document)
+			}
+			if from == "" {
+				return s.storeEach(args[0], add)
+			}
+			document, err := registry.Fetch(s.ctx, remoteRegistry(from), args[0], version)
+			if err == nil {
+				err = s.store(document, add)
+			}
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&from, "from", "", "the `URL` of the registry that has it")
+	cmd.Flags().StringVar(&version, "version", "latest", "the `version` to copy from there")
+	return cmd
+}
+
+func newPublishCommand(a *app) *cobra.Command {
+	var to string
+	cmd := &cobra.Command{
+		Use: "publish FILE", Short: "Publish a server.json of your own",
+		Example: "  omni registry publish server.json\n  OMNI_REGISTRY_TOKEN=… omni registry publish server.json --to https://omni.example.com", Args: cobra.ExactArgs(1),
+		RunE: a.run(func(s *session, args []string) error {
+			return s.storeEach(args[0], func(document []byte) (*registry.Entry, error) {
+				if to != "" {
+					return nil, registry.PublishTo(s.ctx, remoteRegistry(to), document)
+				}
+				return s.Registry().Publish(s.ctx, operator().Name, document)
+			})
+		}),
+	}
+	cmd.Flags().StringVar(&to, "to", "", "the `URL` of another registry, with its token in OMNI_REGISTRY_TOKEN")
+	return cmd
+}
+
+func (s *session) storeEach(path string, store func([]byte) (*registry.Entry, error)) error {
+	documents, problems, err := registry.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	for _, document := range documents {
+		if err := s.store(document, store); errors.Is(err, fs.ErrInvalid) || errors.Is(err, fs.ErrExist) {
+			problems = append(problems, err.Error())
+		} else if err != nil {
+			return err
+		}
+	}
+	if problems != nil {
+		return errors.New(strings.Join(problems, "\n"))
+	}
+	return nil
+}
+
+func (s *session) store(document []byte, store func([]byte) (*registry.Entry, error)) error {
+	if err := s.Registry().Wait(s.ctx); err != nil {
+		return err
+	}
+	entry, err := store(document)
+	if err == nil && entry == nil {
+		s.say("Published.")
+	} else if err == nil {
+		s.say("Stored %s %s. It runs after: omni registry enable %[1]s", entry.Name, entry.Version)
+	}
+	return err
+}
+
+func newEnableCommand(a *app) *cobra.Command {
+	var launch omni.Launch
+	var variables []string
+	cmd := &cobra.Command{
+		Use: "enable SERVER", Short: "Show what would run, then enable it and pin its tools",
+		Example: "  omni registry enable com.example/trips --var region=in-south", Args: cobra.ExactArgs(1),
+		RunE: a.run(func(s *session, args []string) error {
+			launch.Variables = map[string]string{}
+			for _, variable := range variables {
+				name, value, given := strings.Cut(variable, "=")
+				if !given {
+					value = os.Getenv(name)
+				}
+				launch.Variables[name] = value
+			}
+			review, err := s.PlanEnable(s.ctx, args[0], launch)
+			if err != nil {
+				return err
+			}
+			return s.approve(review)
+		}),
+	}
+	cmd.Flags().StringVar(&launch.Version, "version", "", "the `version` to run (default: the latest)")
+	cmd.Flags().StringVar(&launch.Via, "via", "", "remote, npm, pypi, oci or nuget (default: the first that works)")
+	cmd.Flags().StringArrayVar(&variables, "var", nil, "a variable, as `NAME=VALUE`; NAME alone takes it from the environment")
+	a.addYesFlag(cmd)
+	return cmd
+}
+
+func newDisableCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "disable SERVER", Short: "Switch a server off, on every gateway", Args: cobra.ExactArgs(1),
+		RunE: a.run(func(s *session, args []string) error {
+			return s.done(s.Disable(s.ctx, operator(), args[0]), "Disabled %s.", args[0])
+		}),
+	}
+}
+
+func (s *session) done(err error, format string, args ...any) error {
+	if err == nil {
+		s.say(format, args...)
+	}
+	return err
+}
+
+func newRollbackCommand(a *app) *cobra.Command {
+	var to int
+	cmd := &cobra.Command{
+		Use: "rollback SERVER", Short: "Undo a server's last change", Args: cobra.ExactArgs(1),
+		RunE: a.run(func(s *session, args []string) error {
+			return s.done(s.Rollback(s.ctx, operator(), args[0], to), "Rolled %s back.", args[0])
+		}),
+	}
+	cmd.Flags().IntVar(&to, "to", 0, "restore this `revision` instead; omni registry show lists them")
+	return cmd
+}
+
+func newEditCommand(a *app) *cobra.Command {
+	var edit registry.Edit
+	var policy string
+	cmd := &cobra.Command{
+		Use: "edit SERVER", Short: "Propose an owner's description or policy, for review",
+		Example: `  omni registry edit trips --description "Trips and riders" --policy '{"denied_tools":["cancel_*"]}'`, Args: cobra.ExactArgs(1),
+		RunE: a.run(func(s *session, args []string) error {
+			if policy != "" {
+				text, err := s.arguments(policy)
+				if err != nil {
+					return err
+				}
+				if edit.Policy, err = config.PolicyJSON(text); err != nil {
+					return err
+				}
+			}
+			return s.done(s.ProposeEdit(s.ctx, operator(), args[0], &edit), "Proposed. It counts after: omni review approve %s", args[0])
+		}),
+	}
+	cmd.Flags().StringVar(&edit.Description, "description", "", "what the server is for")
+	cmd.Flags().StringVar(&policy, "policy", "", "a policy block in `JSON` or YAML, which replaces the owner's last; @FILE reads a file")
+	cmd.MarkFlagsOneRequired("description", "policy")
+	return cmd
+}
+
+func newStatusCommand(a *app) *cobra.Command {
+	var version, message string
+	cmd := &cobra.Command{
+		Use: "status NAME active|deprecated|deleted", Short: "Change the status of an entry that was published here", Args: cobra.ExactArgs(2),
+		RunE: a.run(func(s *session, args []string) error {
+			return s.done(s.Registry().SetStatus(s.ctx, operator().Name, args[0], version, args[1], message), "%s is %s.", args[0], args[1])
+		}),
+	}
+	cmd.Flags().StringVar(&version, "version", "", "only this `version` (default: all)")
+	cmd.Flags().StringVar(&message, "message", "", "why")
+	return cmd
+}
