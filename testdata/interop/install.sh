@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Installs what the interop suite needs into .cache/interop: real clients, real
+# servers, the conformance suite and an OIDC provider. It needs Python 3.10 or
+# later, and either Node 22 or later or micromamba.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "$here/../../.cache/interop/bin"
+cd "$here/../../.cache/interop"
+
+if [[ ! -x node/bin/node ]] && ! node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null; then
+	micromamba create --yes --quiet --prefix "$PWD/node" --channel conda-forge 'nodejs>=22,<25'
+fi
+export PATH=$PWD/node/bin:$PATH
+
+cp "$here/package.json" .
+npm install --no-audit --no-fund --loglevel=error
+python3 -m venv venv
+venv/bin/pip install --quiet --disable-pip-version-check --requirement "$here/requirements.txt"
+GOBIN=$PWD/bin go install github.com/nats-io/natscli/nats@v0.5.1

@@ -1,0 +1,77 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"omnimcp/testdata/omnitest"
+)
+
+func TestOpenAPIOperationsAreTools(t *testing.T) {
+	s := start(t, Spec{URL: omnitest.OrdersOverHTTP(t) + "/v1", OpenAPI: &OpenAPI{Document: omnitest.Fixture("apis/orders.yaml")}, Headers: map[string]string{"X-Key": "k"}})
+	list, err := s.Tools(t.Context(), Identity{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"createOrder", "delete_orders_id", "getOrder"}, toolNames(list))
+	assert.JSONEq(t, `{"readOnlyHint":true}`, string(list.Tools[2].Annotations))
+	assert.NotContains(t, string(list.Tools[0].InputSchema), "$ref")
+
+	for args, want := range map[string]string{
+		`{"id":9007199254740993,"tag":["a&b=c","d"]}`: `{"body":null,"key":"k","note":"","request":"GET /v1/orders/9007199254740993?tag=a%26b%3Dc&tag=d"}`,
+		`{"id":"a/b?c#d","X-Note":"hi"}`:              `{"body":null,"key":"k","note":"hi","request":"GET /v1/orders/a%2Fb%3Fc%23d"}`,
+	} {
+		assert.JSONEq(t, want, mustCall(t, s, request("getOrder", args)))
+	}
+	assert.Contains(t, mustCall(t, s, request("createOrder", `{"body":{"total":9007199254740993}}`)), `{"total":9007199254740993}`)
+
+	for args, want := range map[string]string{
+		`{"id":".."}`: "not sent", `{"id":"../admin"}`: "not sent", `{"id":"1","X-Note":"a\r\nX-Key: mine"}`: "not sent", `{"id":"missing"}`: "HTTP 404",
+	} {
+		result, err := s.Call(t.Context(), request("getOrder", args))
+		require.NoError(t, err)
+		assert.True(t, result.IsError)
+		assert.Contains(t, textOf(t, result), want)
+	}
+}
+
+func TestOpenAPIReferencesStayInTheirFolder(t *testing.T) {
+	outside := writeFile(t, "secret.yaml", "type: string")
+	document := writeFile(t, "api.yaml", "")
+	relative, err := filepath.Rel(filepath.Dir(document), outside)
+	require.NoError(t, err)
+	for _, ref := range []string{outside, relative, omnitest.OrdersOverHTTP(t) + "/schema.yaml"} {
+		require.NoError(t, os.WriteFile(document, []byte(`{"openapi":"3.0.0","paths":{},"components":{"schemas":{"A":{"$ref":"`+filepath.ToSlash(ref)+`"}}}}`), 0o600))
+		_, err := ReadDefinition(t.Context(), Spec{OpenAPI: &OpenAPI{Document: document}})
+		require.ErrorContains(t, err, "reading the OpenAPI document")
+	}
+}
+
+func TestGRPCMethodsAreTools(t *testing.T) {
+	url := omnitest.LedgerOverGRPC(t)
+	for name, source := range map[string]*GRPC{"reflection": {}, "files": {Protos: []string{omnitest.Fixture("apis/ledger.proto")}}} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, Spec{URL: url, GRPC: source, Timeout: time.Second})
+			list, err := s.Tools(t.Context(), Identity{})
+			require.NoError(t, err)
+			require.Equal(t, []string{"GetEntry"}, toolNames(list), "streams are no tools")
+			assert.JSONEq(t, `{"readOnlyHint":true}`, string(list.Tools[0].Annotations))
+			if name == "files" {
+				assert.Equal(t, "Look up one entry of the ledger.", list.Tools[0].Description)
+			}
+
+			var entry struct{ ID json.RawMessage }
+			require.NoError(t, json.Unmarshal([]byte(mustCall(t, s, request("GetEntry", `{"id":9007199254740993}`))), &entry))
+			assert.Equal(t, `"9007199254740993"`, string(entry.ID))
+			assert.Equal(t, "gRPC NotFound: no such entry", mustCall(t, s, request("GetEntry", `{"note":"missing"}`)))
+			_, err = s.Call(t.Context(), request("GetEntry", `{"note":"slow"}`))
+			assert.True(t, errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ErrNotSent), err)
+		})
+	}
+}
