@@ -205,8 +205,8 @@ func TestABatchKeepsEachCallApart(t *testing.T) {
 		succeeds(t, g.jq("omni", "batch", calls, `map(.result // (.error | split(":")[0]))`)))
 	events := g.events()
 	require.Len(t, events, 5)
-	for _, e := range events[:4] {
-		assert.Equal(t, events[4].ID, e.ParentID)
+	for _, e := range events[1:] {
+		assert.Equal(t, events[0].ID, e.ParentID)
 	}
 	assert.NotContains(t, encode(events), "example.com")
 	fails(t, g.call("omni", "batch", `{"calls":[`+strings.Repeat(`{"server":"fake","tool":"echo"},`, 20)+`{"server":"fake","tool":"echo"}]}`), "invalid_arguments", "20")
@@ -241,7 +241,7 @@ func TestAGreedyCallerIsRefusedAndOthersGoOn(t *testing.T) {
 	succeeds(t, g.as("other").call("fake", "echo", ""))
 	cancel()
 	calls.Wait()
-	assert.Equal(t, "cancelled", g.lastEvent().Outcome)
+	assert.Equal(t, "cancelled", g.events()[0].Outcome)
 }
 
 func TestAReloadSwapsOnlyWhatIsSound(t *testing.T) {

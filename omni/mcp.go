@@ -143,13 +143,8 @@ func (f *frontend) announce() {
 		return
 	}
 	f.listed = now
-	for session := range f.server.Sessions() {
-		go func() {
-			ctx, cancel := context.WithTimeout(f.g.ctx, 5*time.Second)
-			defer cancel()
-			_ = session.NotifyToolListChanged(ctx, nil) // it may not be listening
-		}()
-	}
+	// Only this makes the SDK tell both eras. intercept never lists the tool.
+	f.server.AddTool(&mcp.Tool{Name: "changed", InputSchema: json.RawMessage(`{"type":"object"}`)}, nil)
 }
 
 func (c *catalog) fingerprint() string {

@@ -151,10 +151,10 @@ func TestTheRegistryAPI(t *testing.T) {
 		assert.Equal(t, c.want, status, "%+v: %s", c, body)
 	}
 	for query, want := range map[string][]string{
-		"":                       {"com.example/a@1.10.0", "com.example/b@1.0.0"},
-		"include_deleted=true":   {"com.example/a@1.10.0", "com.example/a@1.9.0", "com.example/b@1.0.0"},
-		"search=E/B":             {"com.example/b@1.0.0"},
-		"version=1.10.0":         {"com.example/a@1.10.0"},
+		"":                     {"com.example/a@1.10.0", "com.example/b@1.0.0"},
+		"include_deleted=true": {"com.example/a@1.10.0", "com.example/a@1.9.0", "com.example/b@1.0.0"},
+		"search=E/B":           {"com.example/b@1.0.0"},
+		"version=1.10.0":       {"com.example/a@1.10.0"},
 		"updated_since=" + time.Now().Add(time.Hour).UTC().Format(time.RFC3339): nil,
 	} {
 		assert.Equal(t, want, listAll(t, base+"/servers?limit=1&"+query, nil, as("team")...), query)
@@ -197,13 +197,12 @@ func TestPackagesRunPinnedAndWithoutAShell(t *testing.T) {
 	t.Parallel()
 	const variable = `"environmentVariables":[{"name":"KEY","isRequired":true,"isSecret":true}],"packageArguments":[{"type":"named","name":"--home","value":"${HOME}; ls"}]`
 	for pkg, want := range map[string]string{
-		`"registryType":"npm","identifier":"@example/a","version":"1.2.3"`:  "npx -y @example/a@1.2.3 --home ${HOME}; ls",
-		`"registryType":"pypi","identifier":"a","version":"1.2.3"`:          "uvx a@1.2.3 --home ${HOME}; ls",
-		`"registryType":"nuget","identifier":"A","version":"1.2.3"`:         "dnx A@1.2.3 --yes -- --home ${HOME}; ls",
-		`"registryType":"oci","identifier":"images.example.com/a:1.2.3"`:    "docker run -i --rm -e KEY images.example.com/a:1.2.3 --home ${HOME}; ls",
-		`"registryType":"npm","identifier":"--call=ls","version":"1.2.3"`:   "",
-		`"registryType":"npm","identifier":"a","version":"latest"`:          "",
-		`"registryType":"npm","identifier":"a","version":"1.2.3","runtimeHint":"sh"`: "",
+		`"registryType":"npm","identifier":"@example/a","version":"1.2.3","runtimeHint":"sh"`: "npx -y @example/a@1.2.3 --home ${HOME}; ls",
+		`"registryType":"pypi","identifier":"a","version":"1.2.3"`:                            "uvx a@1.2.3 --home ${HOME}; ls",
+		`"registryType":"nuget","identifier":"A","version":"1.2.3"`:                           "dnx A@1.2.3 --yes -- --home ${HOME}; ls",
+		`"registryType":"oci","identifier":"images.example.com/a:1.2.3"`:                      "docker run -i --rm -e KEY images.example.com/a:1.2.3 --home ${HOME}; ls",
+		`"registryType":"npm","identifier":"--call=ls","version":"1.2.3"`:                     "",
+		`"registryType":"npm","identifier":"a","version":"latest"`:                            "",
 	} {
 		g := open(t, `registries: [{source: '$1'}]`, writeFile(t, "server.json",
 			`{"name":"com.example/a","description":"A","version":"1.0.0","packages":[{`+pkg+`,"transport":{"type":"stdio"},`+variable+`}]}`))

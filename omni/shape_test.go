@@ -25,7 +25,9 @@ type wireReply struct {
 // raw makes the arguments with which the fake returns a result of the given members.
 func raw(members ...string) string { return `{"result":{` + strings.Join(members, ",") + `}}` }
 
-func textContent(text string) string { return `"content":[{"type":"text","text":` + encode(text) + `}]` }
+func textContent(text string) string {
+	return `"content":[{"type":"text","text":` + encode(text) + `}]`
+}
 
 func records(n int) string {
 	var b strings.Builder

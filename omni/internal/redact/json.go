@@ -45,6 +45,18 @@ func (p *pass) text(text string) string {
 		}
 		p.count = count
 	}
+	text = p.prose(text)
+	if plain := unescape(text); plain != text {
+		// JSON within a sentence may spell a value with escapes.
+		count := p.count
+		if masked := p.prose(plain); p.count > count {
+			return masked
+		}
+	}
+	return text
+}
+
+func (p *pass) prose(text string) string {
 	text = p.labelled(text)
 	for _, pattern := range p.patterns {
 		text = p.replace(text, pattern.find(text))

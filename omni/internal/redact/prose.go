@@ -1,6 +1,8 @@
 package redact
 
 import (
+	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -157,3 +159,19 @@ func joined(left, right string) bool {
 }
 
 func isASCIIWord(b byte) bool { return b < utf8.RuneSelf && isWordRune(rune(b)) }
+
+var escape = regexp.MustCompile(`\\+(u[0-9a-fA-F]{4}|[nrt])`)
+
+// unescape decodes JSON's escapes at any depth, except those that end a string.
+func unescape(text string) string {
+	if !strings.Contains(text, `\`) {
+		return text
+	}
+	return escape.ReplaceAllStringFunc(text, func(spelled string) string {
+		plain, err := strconv.Unquote(`"\` + strings.TrimLeft(spelled, `\`) + `"`)
+		if err != nil || plain == `"` || plain == `\` {
+			return spelled
+		}
+		return plain
+	})
+}
