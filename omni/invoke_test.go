@@ -80,7 +80,9 @@ func TestArgumentsAsModelsSendThem(t *testing.T) {
 	for args, want := range map[string]string{``: `{}`, `null`: `{}`, `""`: `{}`, `{}`: `{}`, `"{\"a\":1}"`: `{"a":1}`} {
 		assert.Equal(t, want, succeeds(t, g.call("fake", "echo", args)), args)
 	}
+	succeeds(t, g.call("fake", "search_trips", `{"region":"south","limit":null}`))
 	ran := fake.Calls.Load()
+	fails(t, g.call("fake", "get_rider", `{"id":null}`), "invalid_arguments", "id")
 	for _, args := range []string{`"{\"a\":"`, `[1]`, `7`, `{"a":1,"a":2}`, `{"a":` + strings.Repeat("[", 5000) + strings.Repeat("]", 5000) + `}`} {
 		fails(t, g.call("fake", "echo", args), "invalid_arguments", "did not run")
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -94,6 +95,11 @@ func (v *Validator) Validate(args map[string]any) error {
 	var invalid *jsonschema.ValidationError
 	if err := v.schema.Validate(args); !errors.As(err, &invalid) {
 		return err
+	}
+	// Models write null for an optional argument that they leave out, and many servers take that.
+	given := maps.Clone(args)
+	if maps.DeleteFunc(given, func(_ string, value any) bool { return value == nil }); len(given) < len(args) && v.schema.Validate(given) == nil {
+		return nil
 	}
 	problems := describe(invalid)
 	slices.Sort(problems)

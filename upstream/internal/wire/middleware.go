@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -40,8 +41,19 @@ func (s *Session) probe(ctx context.Context, send func(context.Context) (mcp.Res
 		s.probeErr = ErrProbeUnanswered
 	case errors.Is(plain(err), ErrLost):
 		s.probeErr = ErrProbeFatal
+	case turnedAway(err):
+		s.probeRefusal = err
 	}
 	return result, err
+}
+
+// turnedAway reports a failure over HTTP that says nothing of the server's era,
+// such as a missing login.
+func turnedAway(err error) bool {
+	if status, ok := errors.AsType[*StatusError](err); ok {
+		return slices.Contains([]int{401, 403, 429, 502, 503, 504}, status.Code)
+	}
+	return errors.As(err, new(rejected))
 }
 
 // keepSubscribed reopens a modern server's change feed, which the SDK opens once.

@@ -7,6 +7,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,9 @@ type Session struct {
 	tap *tap
 	sdk *mcp.ClientSession
 
-	probeErr      error
+	probeErr error
+	// probeRefusal outranks the handshake's error, which a modern server always gives.
+	probeRefusal  error
 	subscribed    atomic.Bool
 	subscriptions chan struct{} // closed once the first attempt to subscribe has an outcome
 	attempted     func()
@@ -90,7 +93,7 @@ func connect(ctx context.Context, cfg Config, t *tap, transport mcp.Transport) (
 	}
 	if err != nil {
 		s.close()
-		return nil, &HandshakeError{plain(err), s.probeErr}
+		return nil, &HandshakeError{plain(cmp.Or(s.probeRefusal, err)), s.probeErr}
 	}
 	go func() {
 		_ = s.sdk.Wait() // each call reports its own failure
