@@ -1,0 +1,62 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// The files under --data.
+const (
+	scaleCatalog = "scale/catalog.json"
+	liveCatalog  = "livemcpbench/catalog.json"
+	agentQueries = "livemcpbench/queries-agent.jsonl"
+)
+
+type catalogServer struct {
+	Name        string   `json:"name"`
+	Title       string   `json:"title,omitempty"`
+	Description string   `json:"description,omitempty"`
+	Tier        int      `json:"tier,omitempty"`
+	EvalScore   float64  `json:"eval_score,omitempty"`
+	Tools       []object `json:"tools"`
+}
+
+type labelledQuery struct {
+	ID, Query string
+	line      []byte
+}
+
+func (r *rig) readCatalog(name string) ([]catalogServer, error) {
+	var catalog struct{ Servers []catalogServer }
+	err := readJSON(filepath.Join(r.data, name), &catalog)
+	return catalog.Servers, err
+}
+
+func (r *rig) readQueries(name string) (queries []labelledQuery, err error) {
+	data, err := os.ReadFile(filepath.Join(r.data, name))
+	for line := range bytes.Lines(data) {
+		query := labelledQuery{line: line}
+		if err := json.Unmarshal(line, &query); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		queries = append(queries, query)
+	}
+	return queries, err
+}
+
+// hostCatalog makes each server a real upstream, and returns them as mcpServers.
+func (r *rig) hostCatalog(catalog []catalogServer) (servers object, tools int) {
+	servers = object{}
+	for i, server := range catalog {
+		path := fmt.Sprint("s", i)
+		r.backend.host(path, server.Tools)
+		servers[server.Name] = r.backend.entry(path)
+		tools += len(server.Tools)
+	}
+	return servers, tools
+}

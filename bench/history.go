@@ -1,0 +1,95 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"omnimcp/omni/audit"
+	"omnimcp/omni/config"
+	"omnimcp/omni/storage"
+)
+
+// history measures start-up and queries over a tenth of a long audit, and over all of it.
+func (r *rig) history(ctx context.Context) error {
+	table("A long audit", "Events", "Start, until a call is answered", "One server's denials", "One caller's calls", "Stats by server", "Peak memory, gateway and query")
+	for _, events := range []int{r.events / 10, r.events} {
+		h, err := r.newHome(omniConfig(r.tripsServer(), ""))
+		if err != nil {
+			return err
+		}
+		if err := h.fillAudit(ctx, events/2); err != nil {
+			return err
+		}
+		filled := starter{"Omni", func(ctx context.Context, _ object) (*subject, error) { return h.serve(ctx, false) }}
+		err = filled.with(ctx, nil, func(s *subject) error {
+			if _, err := s.connectAll(ctx, 1, s.call("get_1kb")); err != nil {
+				return err
+			}
+			cells := []any{events, time.Since(s.started)}
+			peak, err := s.peakMemory(func() error {
+				for _, query := range [][]string{
+					{"audit", "--json", "--server", "server-0", "--decision", "deny"},
+					{"audit", "--json", "--caller", "analyst-7"},
+					{"audit", "stats", "--by", "server"},
+				} {
+					start := time.Now()
+					if _, err := h.output(ctx, query...); err != nil {
+						return err
+					}
+					cells = append(cells, time.Since(start))
+				}
+				return nil
+			})
+			row(append(cells, peak)...)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fillAudit writes an intent and an outcome for each call, as the gateway does,
+// and one denial for each hundred.
+func (h home) fillAudit(ctx context.Context, calls int) error {
+	quiet := slog.New(slog.DiscardHandler)
+	store, err := storage.Open(storage.Options{DataDir: h.path("data"), InProcess: true, Logger: quiet})
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	log := audit.Open(store, config.Audit{}, quiet)
+	defer log.Close()
+	const writers = 16
+	group, ctx := errgroup.WithContext(ctx)
+	for writer := range writers {
+		group.Go(func() error {
+			for i := writer; i < calls; i += writers {
+				e := audit.Event{
+					Header: log.NewHeader(fmt.Sprint("analyst-", i%97), ""), Server: fmt.Sprint("server-", i%50), Tool: fmt.Sprint("tool_", i%7),
+					Decision: audit.Allow, Args: json.RawMessage(riderID),
+				}
+				if i%100 == 0 {
+					denial := e
+					denial.Header, denial.Decision, denial.Outcome = log.NewHeader(e.Caller, ""), audit.Deny, audit.NotRun
+					log.Call(ctx, &denial)
+				}
+				if err := log.Intent(ctx, &e, time.Minute); err != nil {
+					return err
+				}
+				e.Outcome, e.DurationMS, e.BytesUpstream, e.BytesReturned = audit.OK, float64(i%300), 9000, 700
+				log.Call(ctx, &e)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
