@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tiktoken-go/tokenizer/codec"
@@ -93,4 +94,25 @@ func TestALargePublicOpenAPIDocumentIsSearchable(t *testing.T) {
 	assert.Greater(t, listed.Servers[0].Tools, 1000)
 	assert.Regexp(t, `(?m)^github pulls_merge\(owner: string, pull_number: integer`, h.run("omni", "search", "merge a pull request"))
 	t.Logf("%d tools", listed.Servers[0].Tools)
+}
+
+func TestAnalystsRecipesWork(t *testing.T) {
+	h := newInteropHome(t, "")
+	accounts, err := os.ReadFile("../../omni/storage/internal/host/accounts.conf")
+	require.NoError(t, err)
+	t.Setenv("OMNI_PASSWORD", "gateway")
+	t.Setenv("ANALYST_PASSWORD", "reader")
+	opts, err := server.ProcessConfigFile(h.write("nats.conf", string(accounts)))
+	require.NoError(t, err)
+	outside := omnitest.NATS(t, opts).ClientURL()
+	h.env = append(h.env, "NATS_URL="+outside, "OMNI_PASSWORD=gateway")
+	h.follow(manualPages(t)["../../docs/audit.md"], "interop")
+
+	// The page has made the mirror on the outside server.
+	h.configure("mcpServers: {trips: {command: omni, args: [example-server, trips]}}\nnats: {url: %q, user: omni, password: gateway}", outside)
+	h.run("omni", "call", "trips", "get_rider", "--args", `{"id":"r-7"}`)
+	assert.Eventually(t, func() bool {
+		out, _ := h.command("nats", "--user", "analyst", "--password", "reader", "stream", "get", "OMNI_AUDIT", "--last-for", "omni.audit.call.>").Output()
+		return strings.Contains(string(out), `"id":"r-7"`)
+	}, patience, poll)
 }

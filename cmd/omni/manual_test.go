@@ -89,7 +89,7 @@ func (h *home) replay(transcript string) {
 
 func checkCommands(t *testing.T, script string) {
 	for _, line := range regexp.MustCompile(`(?m)^(?:omni|go run \./cmd/omni) ([^#\n]*)`).FindAllStringSubmatch(script, -1) {
-		root := newRoot()
+		root := newRootCommand()
 		root.InitDefaultCompletionCmd()
 		command, rest, err := root.Find(strings.Fields(line[1]))
 		require.NoError(t, err, line[0])
@@ -104,7 +104,7 @@ func TestManualLinksLeadSomewhere(t *testing.T) {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]+)#?([^):]*)\)`).FindAllStringSubmatch(page, -1) {
 			target, err := os.ReadFile(filepath.Join(filepath.Dir(path), link[1]))
 			if assert.NoError(t, err, path) && link[2] != "" {
-				assert.Contains(t, strings.ToLower(string(target)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n", path)
+				assert.Contains(t, strings.ToLower(strings.ReplaceAll(string(target), " ", "-")), "#-"+link[2]+"\n", path)
 			}
 		}
 	}
