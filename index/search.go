@@ -103,7 +103,7 @@ func (s *search) candidate(slot int) (candidate, bool) {
 }
 
 func (s *search) tools() []candidate {
-	var list []candidate
+	list := make([]candidate, 0, s.live/2)
 	for slot, d := range s.documents {
 		if d != nil && d.tool != nil {
 			if c, fits := s.candidate(slot); fits {

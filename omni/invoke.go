@@ -46,6 +46,7 @@ type run struct {
 	g     *Gateway
 	event audit.Event
 	span  telemetry.Span
+	load  *callerLoad
 	// dry stops short of whatever would start a server or count.
 	dry bool
 
@@ -71,11 +72,11 @@ func (g *Gateway) Invoke(ctx context.Context, call Call) *Reply {
 	r := g.newRun(call)
 	ctx, r.span = g.tracer.Start(ctx, call.meta)
 	r.event.TraceID = r.span.TraceID()
-	leave, refused := g.admission.enter(call.Caller.principal(), call.batch != "")
-	if refused != nil {
+	var refused *failure
+	if r.load, refused = g.admission.enter(call.Caller.principal(), call.batch != ""); refused != nil {
 		return r.finish(ctx, nil, refused)
 	}
-	defer leave()
+	defer g.admission.leave(r.load)
 	reply, f := r.guarded(ctx)
 	return r.finish(ctx, reply, f)
 }
@@ -135,6 +136,7 @@ func (r *run) storeIntent(ctx context.Context) *failure {
 	if up := r.access.server.up; up != nil {
 		limit = up.Timeout()
 	}
+	defer r.load.turns.take()()
 	if err := r.g.audit.Intent(ctx, &r.event, limit+time.Second); err != nil {
 		return failStorage(ctx, "the call cannot be recorded in the audit", err)
 	}

@@ -32,6 +32,9 @@ func (p *pass) value(data string) string {
 
 // text masks a string of any form.
 func (p *pass) text(text string) string {
+	if len(p.patterns) == 0 && p.known == nil && !hasSyntax(text) {
+		return text
+	}
 	if start := strings.TrimLeft(text, " \t\r\n"); len(start) > 1 && strings.IndexByte(`{["`, start[0]) >= 0 {
 		if p.layers == maxLayers {
 			p.err = errors.New("it holds JSON inside strings, too many layers deep")
@@ -54,6 +57,17 @@ func (p *pass) text(text string) string {
 		}
 	}
 	return text
+}
+
+// hasSyntax is false for most keys and values: text that holds no label, no
+// member of an object and no escape, so that no field can be in it.
+func hasSyntax(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c == ':' || c == '=' || c == '>' || c == '\\' {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *pass) prose(text string) string {

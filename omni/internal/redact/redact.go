@@ -50,7 +50,9 @@ func New(fields, patterns []string) (*Redactor, error) {
 // fold makes phoneNumber, phone_number and "Phone Number" equal.
 func fold(to []byte, name string) []byte {
 	for _, r := range name {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+		if 'a' <= r && r <= 'z' {
+			to = append(to, byte(r))
+		} else if isWordRune(r) {
 			to = utf8.AppendRune(to, unicode.ToLower(r))
 		}
 	}
