@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 )
+
+// rounds is how often each load is run. The round with the median rate counts.
+const rounds = 5
+
+type loadResult struct {
+	rate          float64
+	cpu, p50, p99 time.Duration
+	memory        megabytes
+}
 
 func (r *rig) tripsServer() object {
 	entry := r.backend.entry("trips")
@@ -29,7 +39,11 @@ func (r *rig) calls(ctx context.Context) error {
 	for _, p := range r.others {
 		runs = append(runs, run{r.peer(p), 32})
 	}
-	for _, run := range runs {
+	// The subjects take turns, because a shared machine's speed drifts.
+	results := make([][]loadResult, len(runs))
+	for turn := range rounds * len(runs) {
+		i := turn % len(runs)
+		run := runs[i]
 		err := run.with(ctx, r.tripsServer(), func(s *subject) error {
 			small := s.call("get_1kb")
 			clients, err := s.connectAll(ctx, run.callers, small)
@@ -45,12 +59,17 @@ func (r *rig) calls(ctx context.Context) error {
 				return err
 			}
 			rate, after := float64(len(times))/time.Since(start).Seconds(), s.usage()
-			row(run.name, run.callers, fmt.Sprintf("%.0f", rate), (after.cpu-before.cpu)/time.Duration(len(times)), percentile(times, 50), percentile(times, 99), after.pss)
+			results[i] = append(results[i], loadResult{rate, (after.cpu - before.cpu) / time.Duration(len(times)), percentile(times, 50), percentile(times, 99), after.pss})
 			return nil
 		})
 		if err != nil {
 			return err
 		}
+	}
+	for i, run := range runs {
+		slices.SortFunc(results[i], func(a, b loadResult) int { return cmp.Compare(a.rate, b.rate) })
+		median := results[i][rounds/2]
+		row(run.name, run.callers, fmt.Sprintf("%.0f", median.rate), median.cpu, median.p50, median.p99, median.memory)
 	}
 	return nil
 }

@@ -19,7 +19,9 @@ import (
 // history measures start-up and queries over a tenth of a long audit, and over all of it.
 func (r *rig) history(ctx context.Context) error {
 	table("A long audit", "Events", "Start, until a call is answered", "One server's denials", "One caller's calls", "Stats by server", "Peak memory, gateway and query")
-	for _, events := range []int{r.events / 10, r.events} {
+	sizes := []int{r.events / 10, r.events}
+	var homes []home
+	for _, events := range sizes {
 		h, err := r.newHome(omniConfig(r.tripsServer(), ""))
 		if err != nil {
 			return err
@@ -27,12 +29,17 @@ func (r *rig) history(ctx context.Context) error {
 		if err := h.fillAudit(ctx, events/2); err != nil {
 			return err
 		}
+		homes = append(homes, h)
+	}
+	// At its start, NATS reads the ids of the latest events, which in a real history are few.
+	pause(ctx, storage.DuplicateWindow)
+	for i, h := range homes {
 		filled := starter{"Omni", func(ctx context.Context, _ object) (*subject, error) { return h.serve(ctx, false) }}
-		err = filled.with(ctx, nil, func(s *subject) error {
+		err := filled.with(ctx, nil, func(s *subject) error {
 			if _, err := s.connectAll(ctx, 1, s.call("get_1kb")); err != nil {
 				return err
 			}
-			cells := []any{events, time.Since(s.started)}
+			cells := []any{sizes[i], time.Since(s.started)}
 			peak, err := s.peakMemory(func() error {
 				for _, query := range [][]string{
 					{"audit", "--json", "--server", "server-0", "--decision", "deny"},

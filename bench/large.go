@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -19,6 +20,8 @@ func (r *rig) largeResults(ctx context.Context) error {
 	for _, size := range []struct{ megabytes, calls int }{{1, 100}, {10, 20}} {
 		tool := fmt.Sprintf("get_%dmb", size.megabytes)
 		var peak megabytes
+		var alone time.Duration
+		document := []byte(trips(size.megabytes * 1e6))
 		timeCalls := func(through starter, call request) (median time.Duration, err error) {
 			err = through.with(ctx, r.tripsServer(), func(s *subject) error {
 				clients, err := s.connectAll(ctx, 1, call)
@@ -26,9 +29,17 @@ func (r *rig) largeResults(ctx context.Context) error {
 					return err
 				}
 				once := func(int) error { return clients[0].expect(ctx, call, lastWord) }
-				if median, err = medianTime(size.calls, once); err != nil {
-					return err
+				// The two take turns, because a shared machine's speed drifts.
+				var calls, floors []time.Duration
+				for range rounds {
+					call, callErr := medianTime(size.calls/rounds, once)
+					floor, floorErr := medianTime(size.calls/rounds, func(int) error { return decodeAndFilter(document) })
+					if err := errors.Join(callErr, floorErr); err != nil {
+						return err
+					}
+					calls, floors = append(calls, call), append(floors, floor)
 				}
+				median, alone = percentile(calls, 50), percentile(floors, 50)
 				// Sampling takes CPU time, so it has a run of its own.
 				peak, err = s.peakMemory(func() error { _, err := medianTime(size.calls/4, once); return err })
 				return err
@@ -40,11 +51,6 @@ func (r *rig) largeResults(ctx context.Context) error {
 			return err
 		}
 		through, err := timeCalls(r.omni("Omni", "", false), invoke("trips", tool, object{"id": "r-1"}, object{"jq": largeFilter}))
-		if err != nil {
-			return err
-		}
-		document := []byte(trips(size.megabytes * 1e6))
-		alone, err := medianTime(size.calls, func(int) error { return decodeAndFilter(document) })
 		if err != nil {
 			return err
 		}

@@ -57,7 +57,7 @@ func main() {
 	flag.StringVar(&s.upstream, "upstream", "127.0.0.1:0", "where the test upstream listens, for a peer that is already running")
 	flag.StringVar(&s.model, "model", "", "a `folder` with a sentence encoder, to measure semantic search too")
 	flag.StringVar(&s.servers, "servers", "", "an mcpServers `file` of real servers, for the memory section")
-	flag.DurationVar(&s.duration, "duration", 10*time.Second, "the length of each load run")
+	flag.DurationVar(&s.duration, "duration", 5*time.Second, "the length of each load run")
 	flag.DurationVar(&s.stress, "stress", 10*time.Minute, "the length of the stress run")
 	flag.IntVar(&s.events, "events", 1_000_000, "the size of the audit history")
 	flag.Parse()

@@ -54,10 +54,7 @@ type document struct {
 	listing *listing
 	tool    *Tool // nil for the server
 	key     string
-	// keyEnd is the key's last byte. Most searches need no more of it, and
-	// fetching every key from memory would be a third of their time.
-	keyEnd byte
-	terms  postings.Bag
+	terms   postings.Bag
 	// vector is nil until a model has read the document.
 	vector atomic.Pointer[[]float32]
 }
@@ -91,20 +88,10 @@ func newListing(server Server) *listing {
 		})
 		signatures = append(signatures, tool.Name+"("+strings.Join(parameters.names, ",")+")")
 	}
-	for _, d := range l.documents {
-		d.keyEnd = lastByte(d.key)
-	}
 	slices.Sort(signatures)
 	digest := sha256.Sum256([]byte(strings.Join(signatures, "")))
 	l.toolset = string(digest[:])
 	return l
-}
-
-func lastByte(text string) byte {
-	if text == "" {
-		return 0
-	}
-	return text[len(text)-1]
 }
 
 func toolTerms(tool *Tool, p parameters, server frequencies) postings.Bag {

@@ -34,7 +34,7 @@ const (
 )
 
 func (s *search) exactness(d *document) exactness {
-	if d.keyEnd != lastByte(s.key) || d.key == "" || !strings.HasSuffix(s.key, d.key) {
+	if d.key == "" || !strings.HasSuffix(s.key, d.key) {
 		return inexact
 	}
 	qualifier := strings.TrimSuffix(s.key, d.key)

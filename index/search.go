@@ -93,8 +93,10 @@ func (s *search) allows(d *document) bool {
 
 // candidate scores the document in a slot, and reports whether it fits at all.
 func (s *search) candidate(slot int) (candidate, bool) {
-	d := s.documents[slot]
-	c := candidate{document: d, slot: int32(slot), exact: s.exactness(d), score: s.lexical.scores[slot]}
+	c := candidate{document: s.documents[slot], slot: int32(slot), score: s.lexical.scores[slot]}
+	if s.glances[slot].mayEnd(s.key) {
+		c.exact = s.exactness(c.document)
+	}
 	fits := c.exact != inexact || s.lexical.hit[slot]
 	if s.meaning != nil {
 		c.score, fits = s.meaning.fuse(slot, c.score), fits || s.meaning.fits(slot)
@@ -104,8 +106,8 @@ func (s *search) candidate(slot int) (candidate, bool) {
 
 func (s *search) tools() []candidate {
 	list := make([]candidate, 0, s.live/2)
-	for slot, d := range s.documents {
-		if d != nil && d.tool != nil {
+	for slot, g := range s.glances {
+		if g.isTool {
 			if c, fits := s.candidate(slot); fits {
 				list = append(list, c)
 			}

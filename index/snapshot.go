@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"omnimcp/index/internal/postings"
 )
@@ -18,7 +19,30 @@ type snapshot struct {
 	// documents joins those of all shards; an index into it is a slot.
 	// Removed ones are nil.
 	documents []*document
+	glances   []glance // by slot
 	live      int
+}
+
+// A glance is all that a search needs of most documents. Fetching each document
+// from memory instead would take a third of its time.
+type glance struct {
+	isTool bool
+	// keyEnd is the end of the document's key: keyEnd[:keyLength].
+	keyEnd    [3]byte
+	keyLength uint8
+}
+
+func glanceAt(d *document) (g glance) {
+	if d != nil {
+		g.isTool = d.tool != nil
+		g.keyLength = uint8(copy(g.keyEnd[:], d.key[max(len(d.key)-len(g.keyEnd), 0):]))
+	}
+	return g
+}
+
+// mayEnd reports whether the document's key may be the end of another.
+func (g glance) mayEnd(key string) bool {
+	return strings.HasSuffix(key, string(g.keyEnd[:g.keyLength]))
 }
 
 type shard struct {
@@ -57,6 +81,10 @@ func (s *snapshot) with(changes map[string]*listing) (*snapshot, error) {
 	for _, shard := range next.shards {
 		next.documents = append(next.documents, shard.documents...)
 		next.live += shard.live
+	}
+	next.glances = make([]glance, len(next.documents))
+	for slot, d := range next.documents {
+		next.glances[slot] = glanceAt(d)
 	}
 	return next, nil
 }

@@ -157,7 +157,7 @@ func (r *run) validate(context.Context) *failure {
 	if err != nil {
 		return r.failArguments(err)
 	}
-	called := policy.Tool{Server: r.access.server.name, Name: r.tool.Name, Effect: r.tool.effect, Parameters: func() []string { return schema.Parameters(r.tool.InputSchema) }}
+	called := policy.Tool{Server: r.access.server.name, Name: r.tool.Name, Effect: r.tool.effect, Parameters: r.tool.parameterNames}
 	if err := r.terms.Check(r.subject(), called, args); err != nil {
 		return fail(codeDenied, "%v. Other arguments may pass.", err)
 	}

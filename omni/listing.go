@@ -41,9 +41,10 @@ type tool struct {
 	keywords []string
 	builtin  builtin
 
-	compile   sync.Once
-	validator *schema.Validator
-	views     sync.Map // *access to *view
+	compile, scan sync.Once
+	validator     *schema.Validator
+	parameters    []string
+	views         sync.Map // *access to *view
 }
 
 var listingSerial atomic.Int64
@@ -129,6 +130,11 @@ func (t *tool) validate(args map[string]any) error {
 		return nil
 	}
 	return t.validator.Validate(args)
+}
+
+func (t *tool) parameterNames() []string {
+	t.scan.Do(func() { t.parameters = schema.Parameters(t.InputSchema) })
+	return t.parameters
 }
 
 // definitions returns everything of a list that a model may read, by name.

@@ -2,6 +2,8 @@
 package omnitest
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,13 +18,21 @@ func Fixture(name string) string {
 	return filepath.Join(filepath.Dir(self), "..", filepath.FromSlash(name))
 }
 
-// PublicData returns the path of a file in the folder that OMNI_TEST_DATA names.
-// Without that folder the test is skipped.
-func PublicData(t testing.TB, name string) string {
-	if os.Getenv("OMNI_TEST_DATA") == "" {
-		t.Skip("OMNI_TEST_DATA does not name the folder of public data")
+// Outside returns the path of public data that a variable names, or skips the test.
+func Outside(t testing.TB, variable string) string {
+	if os.Getenv(variable) == "" {
+		t.Skip(variable + " is not set")
 	}
-	return filepath.Join(os.Getenv("OMNI_TEST_DATA"), filepath.FromSlash(name))
+	return os.Getenv(variable)
+}
+
+// Tripwire returns a URL that fails the test if anything is sent to it.
+func Tripwire(t testing.TB) string {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("a request was made: %s %s", r.Method, r.Host)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
 }
 
 // Alive returns the process ids that still run. A zombie does not.

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 )
 
 // A label is at most this long, and has at most this many words.
@@ -158,7 +157,7 @@ func joined(left, right string) bool {
 	return left != "" && right != "" && isASCIIWord(left[len(left)-1]) && isASCIIWord(right[0])
 }
 
-func isASCIIWord(b byte) bool { return b < utf8.RuneSelf && isWordRune(rune(b)) }
+func isASCIIWord(b byte) bool { return b-'0' < 10 || (b|0x20)-'a' < 26 }
 
 var escape = regexp.MustCompile(`\\+(u[0-9a-fA-F]{4}|[nrt])`)
 

@@ -20,14 +20,21 @@ type Disclosure struct {
 }
 
 // Censor returns the document as d allows, and whether that left out any rule.
-// It also drops the empty repository that old registries wrote, which the
-// format forbids.
+// It also drops what old registries wrote and the format forbids, because a
+// strict reader would refuse the whole page: an empty repository, and a package
+// version of "latest".
 func (d *Document) Censor(show Disclosure) (doc map[string]any, withheld bool) {
 	decoder := json.NewDecoder(bytes.NewReader(d.raw))
 	decoder.UseNumber()
 	_ = decoder.Decode(&doc) // Parse has read it as an object
 	if repository, _ := doc["repository"].(map[string]any); len(repository) == 0 {
 		delete(doc, "repository")
+	}
+	packages, _ := doc["packages"].([]any)
+	for _, p := range packages {
+		if p, ok := p.(map[string]any); ok && p["version"] == "latest" {
+			delete(p, "version")
+		}
 	}
 	if !show.Secrets {
 		dropSecrets(doc["remotes"], false)
