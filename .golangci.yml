@@ -21,6 +21,10 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling, common-false-positives]
+    rules:
+      # Servers and clients still use these, so a gateway has to pass them on.
+      - linters: [staticcheck]
+        text: the (sampling|roots) feature is deprecated
 formatters:
   enable: [gofmt, goimports]
   settings:

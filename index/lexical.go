@@ -103,7 +103,7 @@ func parseClauses(text string) []*clause {
 		}
 	}
 	for i := 1; i < len(list); i++ {
-		if !list[i-1].Gram && !list[i].Gram && !(words.IsStop(list[i-1].Text) && words.IsStop(list[i].Text)) {
+		if !list[i-1].Gram && !list[i].Gram && (!words.IsStop(list[i-1].Text) || !words.IsStop(list[i].Text)) {
 			add(list[i-1].Text+list[i].Text, pairWeight)
 		}
 	}

@@ -44,12 +44,12 @@ func (g *Gateway) gather(ctx context.Context, c *catalog, caller Caller, servers
 		found := shelf{access: a}
 		if s.isBuiltin() {
 			found.listing = s.listings[""]
-		} else if s.up == nil {
-			// It is switched off.
-		} else if list, stale := s.up.Known(who); stale {
-			asks[len(shelves)] = g.ask(s.up, who)
-		} else {
-			found.listing = g.listing(s, list)
+		} else if s.up != nil { // else it is switched off
+			if list, stale := s.up.Known(who); stale {
+				asks[len(shelves)] = g.ask(s.up, who)
+			} else {
+				found.listing = g.listing(s, list)
+			}
 		}
 		shelves = append(shelves, found)
 	}

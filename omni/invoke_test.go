@@ -203,7 +203,7 @@ func TestABatchKeepsEachCallApart(t *testing.T) {
 	g, _ := openFake(t, `denied_tools: [env], redact_fields: [email]`)
 	const calls = `{"calls":[{"server":"fake","tool":"get_rider","arguments":{"id":"1"},"fields":["email"]},{"server":"fake","tool":"env"},
 		{"server":"fake","tool":"echo","arguments":{"email":"a@example.com","n":2}},{"server":"omni","tool":"batch"}]}`
-	assert.Equal(t, `[{"email":"[REDACTED]"},"denied",{"email":"[REDACTED]","n":2},"invalid_arguments"]`,
+	assert.JSONEq(t, `[{"email":"[REDACTED]"},"denied",{"email":"[REDACTED]","n":2},"invalid_arguments"]`,
 		succeeds(t, g.jq("omni", "batch", calls, `map(.result // (.error | split(":")[0]))`)))
 	events := g.events()
 	require.Len(t, events, 5)

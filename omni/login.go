@@ -27,8 +27,8 @@ func upstreamAuth(o *config.OAuth) *upstream.Auth {
 	if o.CallbackPort != 0 {
 		auth.RedirectURI = fmt.Sprintf("http://localhost:%d/callback", o.CallbackPort)
 	}
-	if o.IdP != nil {
-		auth.IdPIssuer, auth.IdPClientID, auth.IdPClientSecret = o.IdP.Issuer, o.IdP.ClientID, o.IdP.ClientSecret
+	if o.IDP != nil {
+		auth.IDPIssuer, auth.IDPClientID, auth.IDPClientSecret = o.IDP.Issuer, o.IDP.ClientID, o.IDP.ClientSecret
 	}
 	return auth
 }

@@ -244,10 +244,10 @@ func askLive(ctx context.Context, session *mcp.ServerSession, questions map[stri
 				params.ElicitationID = key
 			}
 			answer, err = session.Elicit(ctx, params)
-		case *mcp.CreateMessageWithToolsParams: //nolint:staticcheck // Deprecated, and still in use.
-			answer, err = session.CreateMessageWithTools(ctx, params) //nolint:staticcheck // As above.
-		case *mcp.ListRootsParams: //nolint:staticcheck // As above.
-			answer, err = session.ListRoots(ctx, params) //nolint:staticcheck // As above.
+		case *mcp.CreateMessageWithToolsParams:
+			answer, err = session.CreateMessageWithTools(ctx, params)
+		case *mcp.ListRootsParams:
+			answer, err = session.ListRoots(ctx, params)
 		}
 		if err == nil {
 			answers[key] = answer

@@ -75,8 +75,8 @@ func TestQuestionsReachTheCaller(t *testing.T) {
 				asked.Store(req.Params.Message)
 				return &mcp.ElicitResult{Action: action.Load().(string), Content: map[string]any{"colour": "red"}}, nil
 			},
-			CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) { //nolint:staticcheck // Still in use.
-				return &mcp.CreateMessageResult{Role: "assistant", Model: "m", Content: &mcp.TextContent{Text: "hello"}}, nil //nolint:staticcheck // As above.
+			CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
+				return &mcp.CreateMessageResult{Role: "assistant", Model: "m", Content: &mcp.TextContent{Text: "hello"}}, nil
 			},
 		})
 		assert.Equal(t, "accept red;accept red;", c.text("invoke_tool", `{"server":"fake","tool":"ask","arguments":{"n":2}}`))

@@ -3,6 +3,7 @@ package omni
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 
 	"omnimcp/omni/audit"
@@ -160,8 +161,6 @@ func mergeMeta(theirs json.RawMessage, ours map[string]any) map[string]any {
 			merged[key] = value
 		}
 	}
-	for key, value := range ours {
-		merged[key] = value
-	}
+	maps.Copy(merged, ours)
 	return merged
 }

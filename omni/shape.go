@@ -83,11 +83,12 @@ func hasValues(result *content.Result) bool {
 func measure(r *content.Result) (text, media int) {
 	text = len(r.Structured) + len(r.Meta)
 	for _, block := range r.Blocks {
-		if block.Raw == nil {
+		switch {
+		case block.Raw == nil:
 			text += blockBytes + content.QuotedSize(block.Text)
-		} else if block.IsMedia() {
+		case block.IsMedia():
 			media += len(block.Raw)
-		} else {
+		default:
 			text += len(block.Raw) + 1
 		}
 	}

@@ -50,9 +50,9 @@ type Auth struct {
 	AssertionFile string `json:"assertion_file,omitempty"`
 
 	// The identity provider of the enterprise grant, and Omni's client there.
-	IdPIssuer       string `json:"idp_issuer,omitempty"`
-	IdPClientID     string `json:"idp_client_id,omitempty"`
-	IdPClientSecret string `json:"idp_client_secret,omitempty"`
+	IDPIssuer       string `json:"idp_issuer,omitempty"`
+	IDPClientID     string `json:"idp_client_id,omitempty"`
+	IDPClientSecret string `json:"idp_client_secret,omitempty"`
 }
 
 // perCaller reports whether the credential differs by [Identity.Caller], so

@@ -112,10 +112,16 @@ func TestAReloadLeavesCallsAndOtherServersAlone(t *testing.T) {
 	removed.Name = "removed"
 	servers, answer := pool.Set([]Spec{kept, removed}), make(chan string)
 	assert.Equal(t, "1", mustCall(t, servers["fake"], request("count", "")))
-	go func() { answer <- mustCall(t, servers["removed"], request("write", `{"id":"a","n":300}`)) }()
+	go func() {
+		result, err := servers["removed"].Call(t.Context(), request("write", `{"id":"a","n":300}`))
+		if assert.NoError(t, err) {
+			answer <- string(result.Content[0])
+		}
+		close(answer)
+	}()
 	require.Eventually(t, func() bool { return len(fakemcp.ReadJournal(journal, "write")) == 1 }, patience, poll)
 	assert.Equal(t, "2", mustCall(t, pool.Set([]Spec{kept})["fake"], request("count", "")))
-	assert.Equal(t, "a", <-answer)
+	assert.JSONEq(t, `{"type":"text","text":"a"}`, <-answer)
 }
 
 func TestEachCallerCanHaveItsOwnConnection(t *testing.T) {
@@ -200,7 +206,7 @@ func TestTheListCache(t *testing.T) {
 	})).URL})
 	tools := func() []string {
 		list, err := s.Tools(t.Context(), Identity{})
-		assert.NoError(t, err)
+		require.NoError(t, err)
 		return toolNames(list)
 	}
 	stale := func() bool { _, stale := s.Known(Identity{}); return stale }

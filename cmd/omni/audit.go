@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -159,7 +160,7 @@ func (o *auditOptions) writer(s *session, out io.Writer) (func(*audit.Record) er
 		}, nil
 	case s.json || o.kind != "call":
 		return func(r *audit.Record) error {
-			_, err := out.Write(append(r.JSON[:len(r.JSON):len(r.JSON)], '\n'))
+			_, err := out.Write(append(slices.Clip(r.JSON), '\n'))
 			return err
 		}, nil
 	case o.csv:

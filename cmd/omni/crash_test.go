@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -179,7 +180,7 @@ func TestAFleetLosesNoEventWithANodeAndAGateway(t *testing.T) {
 		direct = append(direct, h.connect(&mcp.StreamableClientTransport{Endpoint: d.url}))
 	}
 
-	stored := strings.Split(strings.Split(invoke(t.Context(), direct[0], "other", "big", `{"n":40000}`), `"id":"`)[1], `"`)[0]
+	stored := regexp.MustCompile(`res_\w+`).FindString(invoke(t.Context(), direct[0], "other", "big", `{"n":40000}`))
 	assert.Contains(t, invoke(t.Context(), direct[1], "omni", "read_result", `{"id":"`+stored+`"}`), "xxxx")
 	h.run("omni", "registry", "disable", "other")
 	require.Eventually(t, func() bool {

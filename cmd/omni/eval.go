@@ -227,7 +227,7 @@ func (a *app) printEvaluation(w io.Writer, e *evaluation) error {
 	}
 	t := newTable(w, "MISSED QUERY", "WANTED", "FIRST HIT")
 	for _, miss := range e.Misses {
-		first := append(miss.Found, toolName{})[0] //nolint:gocritic // Only read.
+		first := append(miss.Found, toolName{})[0]
 		t.row(shorten(miss.Query, 70), miss.Relevant[0].Server+" "+miss.Relevant[0].Tool, first.Server+" "+first.Tool)
 	}
 	t.row()

@@ -43,7 +43,7 @@ func TestInputPastEachLimitIsRefusedInBoundedMemory(t *testing.T) {
 	h := newHome(t, "mcpServers: {fake: {url: %q}, tools: {url: %q}, pages: {url: %q}}",
 		fakemcp.New(fakemcp.Options{}).Serve(t), endlessList(t, 5000), endlessList(t, 1))
 	d := h.serveHTTP()
-	post := func(body string) (*http.Response, string) {
+	post := func(body string) (int, string) {
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, d.url, strings.NewReader(body))
 		require.NoError(t, err)
 		req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, "Expect": {"100-continue"}}
@@ -52,7 +52,7 @@ func TestInputPastEachLimitIsRefusedInBoundedMemory(t *testing.T) {
 		defer resp.Body.Close()
 		text, err := io.ReadAll(resp.Body)
 		require.NoError(t, err)
-		return resp, string(text)
+		return resp.StatusCode, string(text)
 	}
 	session := h.connect(&mcp.StreamableClientTransport{Endpoint: d.url})
 	call := func(tool string, args map[string]any) string {
@@ -83,8 +83,8 @@ func TestInputPastEachLimitIsRefusedInBoundedMemory(t *testing.T) {
 
 	sessions := 0
 	for ; sessions <= 10_000; sessions++ {
-		resp, text := post(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`) //nolint:bodyclose // post has closed it.
-		if resp.StatusCode != http.StatusOK {
+		status, text := post(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`)
+		if status != http.StatusOK {
 			assert.Contains(t, text, "10000 sessions")
 			break
 		}

@@ -27,7 +27,7 @@ func runNATSNode() {
 	if err != nil {
 		panic(err)
 	}
-	node := server.New(opts) //nolint:staticcheck // A nil server panics, as an error would.
+	node := server.New(opts)
 	node.Start()
 	node.WaitForShutdown()
 }

@@ -63,7 +63,7 @@ func (h *home) follow(page, suite string) {
 				h.t.Setenv(variable[1], "a-long-enough-secret-for-"+variable[1])
 			}
 			_, err := config.Load(h.write("example.yaml", text))
-			assert.NoError(h.t, err)
+			require.NoError(h.t, err)
 		case language == "json":
 			h.write(word, text)
 		}

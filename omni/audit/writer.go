@@ -47,7 +47,10 @@ func newWriter(l *Log, reports *storage.Bucket) *writer {
 func (w *writer) position() uint64 { return w.last.Load() }
 
 func (w *writer) saw(seq uint64) {
-	for last := w.last.Load(); seq > last && !w.last.CompareAndSwap(last, seq); last = w.last.Load() {
+	for {
+		if last := w.last.Load(); seq <= last || w.last.CompareAndSwap(last, seq) {
+			return
+		}
 	}
 }
 

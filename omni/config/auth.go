@@ -53,11 +53,11 @@ type OAuth struct {
 	Audience      string   `json:"audience" doc:"An audience parameter, for issuers that want one."`
 	AssertionFile string   `json:"assertion_file" config:"path" doc:"A file that something else keeps fresh: the workload's JWT for jwt_bearer, or an ID token for enterprise."`
 
-	IdP *IdP `json:"idp" doc:"The identity provider of the enterprise grant."`
+	IDP *IDP `json:"idp" doc:"The identity provider of the enterprise grant."`
 }
 
-// IdP is an identity provider, and Omni's client there.
-type IdP struct {
+// IDP is an identity provider, and Omni's client there.
+type IDP struct {
 	Issuer       string `json:"issuer" doc:"The provider's URL."`
 	ClientID     string `json:"client_id" doc:"Omni's client at the provider."`
 	ClientSecret string `json:"client_secret" doc:"Its secret, best given as ${VAR}."`
@@ -129,14 +129,14 @@ func (o *OAuth) checkGrant() error {
 		return errors.New("the jwt_bearer grant needs oauth.assertion_file")
 	case o.AssertionFile != "" && grant != "jwt_bearer" && grant != "enterprise":
 		return errors.New("oauth.assertion_file is only for the jwt_bearer and enterprise grants")
-	case grant != "enterprise" && o.IdP != nil:
+	case grant != "enterprise" && o.IDP != nil:
 		return errors.New("oauth.idp needs oauth.grant: enterprise")
 	case grant != "enterprise":
 		return nil
-	case o.IdP == nil || o.IdP.Issuer == "" || o.IdP.ClientID == "":
+	case o.IDP == nil || o.IDP.Issuer == "" || o.IDP.ClientID == "":
 		return errors.New("the enterprise grant needs oauth.idp, with an issuer and a client_id")
 	}
-	return checkSecureURL("oauth.idp.issuer", o.IdP.Issuer)
+	return checkSecureURL("oauth.idp.issuer", o.IDP.Issuer)
 }
 
 func (o *OAuth) checkClient() error {

@@ -104,7 +104,7 @@ func (d *decoder) decodeStruct(n *tree.Node, v reflect.Value, p place) {
 			d.fatal = append(d.fatal, p.fault(member, "unknown key %q; %s", tree.Label(member.Key), suggestKey(v.Type(), member.Key)))
 		}
 	}
-	if checked, ok := v.Addr().Interface().(validator); ok && before == len(d.faults)+len(d.fatal) {
+	if checked, ok := reflect.TypeAssert[validator](v.Addr()); ok && before == len(d.faults)+len(d.fatal) {
 		if err := checked.validate(); err != nil {
 			d.fail(n, p, "%v", err)
 		}

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
 )
 
 type schema = map[string]any
@@ -26,14 +28,11 @@ func JSONSchema() []byte {
 
 // allowClientKeys accepts keys without offering them as completions.
 func allowClientKeys(s schema, keys []string) {
-	pattern := `^(_comment|\$comment|//.*`
+	choices := []string{"_comment", `\$comment`, "//.*"}
 	for _, key := range slices.Sorted(slices.Values(keys)) {
-		if key[0] == '$' {
-			key = `\` + key
-		}
-		pattern += "|" + key
+		choices = append(choices, regexp.QuoteMeta(key))
 	}
-	s["patternProperties"] = schema{pattern + ")$": true}
+	s["patternProperties"] = schema{"^(" + strings.Join(choices, "|") + ")$": true}
 }
 
 func structSchema(t reflect.Type, definitions schema) schema {

@@ -204,7 +204,7 @@ mcpServers:
 	assert.Equal(t, 7, a.MaxInFlight)
 	assert.True(t, a.KeepRunning)
 	const pins = `{"big":123456789012345678901234567890,"day":"2025-06-18","fine":0.10000000000000000001,"n":"7","none":null}`
-	assert.Equal(t, []byte(pins), []byte(a.Policy.ParameterOverrides["t"]))
+	assert.Equal(t, []byte(pins), []byte(a.Policy.ParameterOverrides["t"])) //nolint:testifylint // JSONEq would round the numbers.
 	assert.Equal(t, Results{TTL: 36 * time.Hour, MaxBytes: 64 << 20}, cfg.Results)
 	a.Command = "y"
 	assert.Equal(t, a, cfg.Servers["b"])

@@ -39,7 +39,7 @@ func (d *decoder) decodeScalar(n *tree.Node, v reflect.Value, p place) {
 }
 
 func setScalar(v reflect.Value, text string, f field) error {
-	if parser, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+	if parser, ok := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr()); ok {
 		return parser.UnmarshalText([]byte(text))
 	}
 	if v.Kind() == reflect.String {

@@ -84,9 +84,9 @@ func (s *Server) addTools() {
 	add("progress", "Report n steps", "", progress)
 	add("ask", "Ask the user n times", "", ask)
 	add("sample", "Ask the caller's model", "", func(c call) *mcp.CallToolResult {
-		return askOnce(c, &mcp.CreateMessageParams{MaxTokens: 9, Messages: []*mcp.SamplingMessage{{Role: "user", Content: &mcp.TextContent{Text: "hi"}}}}) //nolint:staticcheck // Still in use.
+		return askOnce(c, &mcp.CreateMessageParams{MaxTokens: 9, Messages: []*mcp.SamplingMessage{{Role: "user", Content: &mcp.TextContent{Text: "hi"}}}})
 	})
-	add("roots", "Ask for the roots", "", func(c call) *mcp.CallToolResult { return askOnce(c, &mcp.ListRootsParams{}) }) //nolint:staticcheck // Still in use.
+	add("roots", "Ask for the roots", "", func(c call) *mcp.CallToolResult { return askOnce(c, &mcp.ListRootsParams{}) })
 }
 
 func (s *Server) count(c call) *mcp.CallToolResult {

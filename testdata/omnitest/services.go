@@ -48,7 +48,7 @@ func LedgerOverGRPC(t testing.TB) (url string) {
 	files, err := compiler.Compile(t.Context(), "ledger.proto")
 	require.NoError(t, err)
 	entry := files[0].Messages().ByName("Entry")
-	get := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's order.
+	get := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		message := dynamicpb.NewMessage(entry)
 		err := decode(message)
 		switch message.Get(entry.Fields().ByName("note")).String() {

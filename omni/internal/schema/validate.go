@@ -64,7 +64,7 @@ func compilePattern(pattern string) (jsonschema.Regexp, error) {
 	if re, err := regexp.Compile(pattern); err == nil {
 		return re, nil
 	}
-	return regexp.Compile("")
+	return regexp.MustCompile(""), nil
 }
 
 func tooBranched(root *object) bool {

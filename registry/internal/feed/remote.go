@@ -135,9 +135,9 @@ func refusal(res *http.Response) error {
 		Errors               []struct{ Message, Location string }
 	}
 	_ = json.NewDecoder(io.LimitReader(res.Body, 64<<10)).Decode(&body) // without a body, the status speaks
-	reason := cmp.Or(body.Error, body.Detail, body.Title, http.StatusText(res.StatusCode))
+	reasons := []string{cmp.Or(body.Error, body.Detail, body.Title, http.StatusText(res.StatusCode))}
 	for _, e := range body.Errors {
-		reason += "; " + strings.TrimSpace(e.Location+" "+e.Message)
+		reasons = append(reasons, strings.TrimSpace(e.Location+" "+e.Message))
 	}
-	return fmt.Errorf("the registry answered %d: %.500q", res.StatusCode, reason)
+	return fmt.Errorf("the registry answered %d: %.500q", res.StatusCode, strings.Join(reasons, "; "))
 }

@@ -39,9 +39,9 @@ type Config struct {
 	Resource          string
 	Audience          string
 	AssertionFile     string
-	IdPIssuer         string
-	IdPClientID       string
-	IdPClientSecret   string
+	IDPIssuer         string
+	IDPClientID       string
+	IDPClientSecret   string
 }
 
 // Server is an upstream as this package sees it.
@@ -82,12 +82,12 @@ func (s Server) account() Server {
 		return s
 	}
 	return Server{
-		Key: digest("idp", s.IdPIssuer, s.IdPClientID),
+		Key: digest("idp", s.IDPIssuer, s.IDPClientID),
 		Config: Config{
 			Grant:        Enterprise,
-			Issuer:       s.IdPIssuer,
-			ClientID:     s.IdPClientID,
-			ClientSecret: s.IdPClientSecret,
+			Issuer:       s.IDPIssuer,
+			ClientID:     s.IDPClientID,
+			ClientSecret: s.IDPClientSecret,
 			RedirectURI:  s.RedirectURI,
 			Scopes:       []string{"openid"},
 		},

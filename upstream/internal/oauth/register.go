@@ -48,7 +48,7 @@ func (m *Manager) register(ctx context.Context, s Server, at authority, c client
 	}
 	issued, err := oauthex.RegisterClient(ctx, at.RegistrationEndpoint, request, m.endpoints(s).client())
 	if err != nil {
-		return c, fmt.Errorf("issuer %q did not register Omni (%.300q); %s", at.Issuer, err, registerByHand)
+		return c, fmt.Errorf("issuer %q did not register Omni (%.300q); %s", at.Issuer, err.Error(), registerByHand)
 	}
 	c.ID, c.Secret, c.Method = issued.ClientID, issued.ClientSecret, methodNone
 	if c.Secret != "" {

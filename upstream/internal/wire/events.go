@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"sync"
 )
@@ -57,11 +58,11 @@ func (f *eventFilter) next() ([]byte, error) {
 	var e event
 	for {
 		line, over, err := readLine(f.lines, f.tap.limit+len("data: "))
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, err // half an event is none; the stream may yet be resumed
 		}
 		e.add(line, over, f.tap.limit)
-		if err == io.EOF && !e.complete() {
+		if err != nil && !e.complete() {
 			return nil, err
 		}
 		if len(line) == 0 || err != nil {
