@@ -42,17 +42,16 @@ func (r *rig) catalogs(ctx context.Context) error {
 	}
 	type run struct {
 		starter
-		catalog  []catalogServer
-		searches int
+		catalog []catalogServer
 	}
 	lexical := r.omni("Omni", "", false)
-	runs := []run{{lexical, nil, 0}, {lexical, tenth, len(queries)}, {lexical, catalog, len(queries)}}
+	runs := []run{{lexical, nil}, {lexical, tenth}, {lexical, catalog}}
 	if r.model != "" {
-		runs = append(runs, run{r.omni("Omni with the model", r.model, false), catalog, len(queries)})
+		runs = append(runs, run{r.omni("Omni with the model", r.model, false), catalog})
 	}
 	for _, p := range r.others {
 		if p.Search != nil && p.Command != nil {
-			runs = append(runs, run{r.peer(p), catalog, len(queries)})
+			runs = append(runs, run{r.peer(p), catalog})
 		}
 	}
 	table("A large catalog", "Gateway", "Servers", "Tools", "Cold, until all are searchable", "Until idle", "Search p50", "Handshake p50", "Idle memory")
@@ -68,13 +67,17 @@ func (r *rig) catalogs(ctx context.Context) error {
 			}
 			searchable := time.Since(s.started)
 			idle := s.awaitIdle(ctx)
-			search, err := medianTime(run.searches, func(i int) error { return c.expect(ctx, s.search(queries[i].Query), `"result"`) })
-			if err != nil {
-				return err
+			var passes []time.Duration
+			for start := time.Now(); time.Since(start) < r.duration; {
+				pass, err := medianTime(len(queries), func(i int) error { return c.expect(ctx, s.search(queries[i].Query), `"result"`) })
+				if err != nil {
+					return err
+				}
+				passes = append(passes, pass)
 			}
 			memory := s.restingMemory(ctx)
 			handshake, err := medianTime(200, func(int) error { _, err := s.as(0).connect(ctx); return err })
-			row(run.name, len(servers), tools, searchable, idle, search, handshake, memory)
+			row(run.name, len(servers), tools, searchable, idle, percentile(passes, 50), handshake, memory)
 			return err
 		})
 		if err != nil {

@@ -23,7 +23,7 @@ func (r *rig) idleMemory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	table("Over stdio, in front of real servers", "Start", "Servers", "Until the handshake", "Until a search answers", "Omni's processes", "Servers running", "Idle memory")
+	table("Over stdio, in front of real servers", "Start", "Servers", "Until the handshake", "Until a search answers", "Omni's processes", "Child processes", "Idle memory")
 	omni := process{owns: runningBinary(r.binary)}
 	for _, start := range []string{"First", "Second"} {
 		began := time.Now()

@@ -31,6 +31,7 @@ var (
 	nameField        = field{weight: 3, typical: 3, lengthBias: 0.5, pairs: true}
 	keywordField     = field{weight: 3, typical: 3, pairs: true}
 	descriptionField = field{weight: 1, typical: 20, lengthBias: 0.5}
+	summaryField     = field{weight: 0.5, typical: 8, lengthBias: 0.5, pairs: true}
 	parameterField   = field{weight: 0.4, typical: 30, lengthBias: 0.5}
 	serverNameField  = field{weight: 0.6, typical: 4, lengthBias: 0.3}
 	serverTextField  = field{weight: 0.25, typical: 20, lengthBias: 0.75}
@@ -99,11 +100,19 @@ func toolTerms(tool *Tool, p parameters, server frequencies) postings.Bag {
 	f.add(nameField, tool.Name)
 	f.add(keywordField, tool.Keywords...)
 	f.add(descriptionField, tool.Title, tool.Description)
+	f.add(summaryField, firstSentence(tool.Description))
 	f.add(parameterField, slices.Concat(p.names, p.texts)...)
 	for term, frequency := range server {
 		f[term] += frequency
 	}
 	return f.bag()
+}
+
+// firstSentence says what a tool does, where the rest says how to use it.
+func firstSentence(description string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(description), "\n")
+	sentence, _, _ := strings.Cut(line, ". ")
+	return sentence
 }
 
 // publisher returns "acme" for io.github.acme/files. The rest of a namespace
