@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// readAhead bounds the memory of one reader.
+	// readAhead bounds the bytes that one fetch brings.
 	readAhead = 2 << 20
+	// readAheadMessages sizes the client's queue, which would otherwise take 8 MB.
+	readAheadMessages = 4000
 	// readerLifetime is how long NATS keeps the consumer of a reader that has
 	// died or paused. A paused one makes another.
 	readerLifetime = 30 * time.Second
@@ -121,7 +123,7 @@ func (r *reader) consumerConfig() jetstream.ConsumerConfig {
 
 // drain yields the consumer's messages until the reading is done or it falters.
 func (r *reader) drain(ctx context.Context, conn *connection, consumer jetstream.Consumer) {
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(readAhead), jetstream.PullHeartbeat(r.heartbeat()))
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(readAheadMessages, readAhead), jetstream.PullHeartbeat(r.heartbeat()))
 	if err != nil {
 		return
 	}
