@@ -6,14 +6,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"omnimcp/omni"
 	"omnimcp/omni/audit"
 	"omnimcp/omni/config"
-	"omnimcp/omni/storage"
 )
 
 // history measures start-up and queries over a tenth of a long audit, and over all of it.
@@ -31,8 +30,8 @@ func (r *rig) history(ctx context.Context) error {
 		}
 		homes = append(homes, h)
 	}
-	// At its start, NATS reads the ids of the latest events, which in a real history are few.
-	pause(ctx, storage.DuplicateWindow)
+	// At its start, NATS reads the ids of the last minute's events, which in a real history are few.
+	pause(ctx, time.Minute)
 	for i, h := range homes {
 		filled := starter{"Omni", func(ctx context.Context, _ object) (*subject, error) { return h.serve(ctx, false) }}
 		err := filled.with(ctx, nil, func(s *subject) error {
@@ -67,14 +66,12 @@ func (r *rig) history(ctx context.Context) error {
 // fillAudit writes an intent and an outcome for each call, as the gateway does,
 // and one denial for each hundred.
 func (h home) fillAudit(ctx context.Context, calls int) error {
-	quiet := slog.New(slog.DiscardHandler)
-	store, err := storage.Open(storage.Options{DataDir: h.path("data"), InProcess: true, Logger: quiet})
+	gateway, err := omni.Open(omni.Options{Config: &config.Config{}, DataDir: h.path("data"), HostNATS: true})
 	if err != nil {
 		return err
 	}
-	defer store.Close()
-	log := audit.Open(store, config.Audit{}, quiet)
-	defer log.Close()
+	defer gateway.Close()
+	log := gateway.Audit()
 	const writers = 16
 	group, ctx := errgroup.WithContext(ctx)
 	for writer := range writers {

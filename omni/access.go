@@ -50,7 +50,7 @@ func (c *catalog) newAccess(p *profile, s *server) *access {
 		a.budget = slices.Concat(c.defaults.layersFor(p), policy.Stack{p.everywhere}, a.stack)
 		return a
 	}
-	own := c.callerRules(p, s)
+	own, granted := c.callerRules(p, s)
 	for _, set := range s.policies {
 		a.stack = append(a.stack, set.layersFor(p)...)
 	}
@@ -58,24 +58,23 @@ func (c *catalog) newAccess(p *profile, s *server) *access {
 	if c.readOnly != nil {
 		a.stack = append(a.stack, c.readOnly)
 	}
-	if p.Servers != nil && own == nil || a.stack.ForbidsAll() {
+	if p.Servers != nil && !granted || a.stack.ForbidsAll() {
 		return nil
 	}
 	return a
 }
 
-// callerRules returns the layers under the caller's servers that name s.
-func (c *catalog) callerRules(p *profile, s *server) (layers policy.Stack) {
+// callerRules returns the layers under the caller's servers that name s. A short
+// name restricts a stranger's entry, but grants none: it may be meant for another.
+func (c *catalog) callerRules(p *profile, s *server) (layers policy.Stack, granted bool) {
 	for _, pattern := range p.patterns {
-		if slices.ContainsFunc(s.names, func(name string) bool {
-			// A stranger's entry must not come by a grant that was meant for another.
-			short := path.Base(name)
-			return policy.Match(pattern, name) || pattern == short && s.trusted && c.byName[short] == nil
-		}) {
-			layers = append(layers, p.servers[pattern])
+		inFull := slices.ContainsFunc(s.names, func(name string) bool { return policy.Match(pattern, name) })
+		inShort := c.byName[pattern] == nil && slices.ContainsFunc(s.names, func(name string) bool { return pattern == path.Base(name) })
+		if inFull || inShort {
+			layers, granted = append(layers, p.servers[pattern]), granted || inFull || s.trusted
 		}
 	}
-	return layers
+	return layers, granted
 }
 
 func (set *policySet) layersFor(p *profile) policy.Stack {

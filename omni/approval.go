@@ -11,7 +11,9 @@ import (
 	"slices"
 	"time"
 
+	"omnimcp/omni/config"
 	"omnimcp/omni/internal/content"
+	"omnimcp/omni/internal/policy"
 )
 
 const (
@@ -19,7 +21,10 @@ const (
 	maxApprovalTTL     = 7 * 24 * time.Hour
 	// A person is asked directly only about arguments that they can read whole.
 	maxAskedBytes = 8 << 10
-	approvalKey   = "approval"
+	// These keep one caller from pushing another's approvals out of their bucket.
+	maxQueuedBytes  = 128 << 10
+	maxQueuedPerTTL = 100
+	approvalKey     = "approval"
 )
 
 // The states of an approval.
@@ -62,7 +67,7 @@ func (r *run) approve(ctx context.Context) (*Reply, *failure) {
 		return nil, nil
 	}
 	var answer struct{ Action string }
-	if r.round.Approving && json.Unmarshal(r.responses[approvalKey], &answer) == nil {
+	if r.round.Approving && !r.catalog.cfg.Approvals.QueueOnly && json.Unmarshal(r.responses[approvalKey], &answer) == nil {
 		if answer.Action != "accept" {
 			return nil, fail(codeDenied, "the person did not approve this call. The tool did not run; do not repeat it unless they ask.")
 		}
@@ -91,10 +96,13 @@ func (r *run) awaitApproval(ctx context.Context) (*Reply, *failure, error) {
 			return nil, fail(codeDenied, "%s did not approve this call. The tool did not run.", a.DecidedBy), nil
 		case a.live() && a.Status == approvalGranted:
 			a.Status = approvalUsed
-		case !r.round.Approving && canElicit(r.capabilities) && len(r.args) <= maxAskedBytes:
+		case !r.round.Approving && !r.catalog.cfg.Approvals.QueueOnly && canElicit(r.capabilities) && len(r.args) <= maxAskedBytes:
 			reply, err := r.ask(ctx, map[string]json.RawMessage{approvalKey: r.approvalQuestion()}, round{Approving: true})
 			return reply, fail(codeApprovalRequired, "the person was asked."), err
 		case !a.live():
+			if f := r.mayQueue(); f != nil {
+				return nil, f, nil
+			}
 			a = &Approval{
 				Version: 1, ID: id, Status: approvalPending, Caller: r.Caller.String(), Subject: r.Caller.subject, Via: r.via, Server: r.access.server.name, Tool: r.tool.Name,
 				Arguments: r.redactor.Record(r.args), Asked: time.Now().UTC(), Expires: time.Now().Add(r.catalog.approvalTTL()).UTC(),
@@ -109,9 +117,23 @@ func (r *run) awaitApproval(ctx context.Context) (*Reply, *failure, error) {
 			r.event.ApprovedBy = a.DecidedBy
 			return nil, nil, nil
 		}
+		if r.state == "" { // it is counted when it comes back to run
+			r.g.limiter.Refund(r.terms.Rates, r.Caller.principal(), r.access.server.name, r.tool.Name)
+		}
 		return nil, fail(codeApprovalRequired, "a person must approve this call, with `omni approvals approve %s` or in the console. "+
 			"The tool did not run. Tell the user; once it is approved, repeat the call with the same arguments.", id), nil
 	}
+}
+
+func (r *run) mayQueue() *failure {
+	if len(r.args) > maxQueuedBytes {
+		return fail(codeTooLarge, "this tool needs a person's approval, and its arguments are over the %d KiB that can wait for one. The tool did not run; send less at a time.", maxQueuedBytes>>10)
+	}
+	queueing := policy.Rate{Rate: config.Rate{Calls: maxQueuedPerTTL, Per: r.catalog.approvalTTL()}, Source: approvalKey}
+	if _, wait := r.g.limiter.Take([]policy.Rate{queueing}, r.Caller.principal(), "", ""); wait > 0 {
+		return fail(codeRateLimited, "you have asked for %d approvals lately, which is the limit. The tool did not run; retry in %s.", maxQueuedPerTTL, wait.Truncate(time.Second)+time.Second)
+	}
+	return nil
 }
 
 func canElicit(capabilities json.RawMessage) bool {

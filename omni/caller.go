@@ -105,11 +105,11 @@ func compileProfile(name string, c config.Caller) (p *profile, err error) {
 	c.Kind = cmp.Or(c.Kind, "agent")
 	p = &profile{Caller: c, name: name, patterns: slices.Sorted(maps.Keys(c.Servers)), servers: map[string]*policy.Layer{}}
 	for pattern, rules := range c.Servers {
-		if p.servers[pattern], err = policy.Compile("callers."+name+".servers."+pattern, policy.CallerOnServer, rules); err != nil {
+		if p.servers[pattern], err = policy.CompileForSome("callers."+name+".servers."+pattern, policy.CallerOnServer, rules); err != nil {
 			return nil, err
 		}
 	}
-	p.everywhere, err = policy.Compile("callers."+name+".policy", policy.CallerEverywhere, c.Policy)
+	p.everywhere, err = policy.CompileForSome("callers."+name+".policy", policy.CallerEverywhere, c.Policy)
 	return p, err
 }
 
@@ -122,7 +122,7 @@ func compilePolicy(source string, reach policy.Reach, p config.Policy) (set *pol
 		if rules == nil {
 			continue
 		}
-		if set.kinds[kind], err = policy.Compile(source+".kinds."+kind, reach, *rules); err != nil {
+		if set.kinds[kind], err = policy.CompileForSome(source+".kinds."+kind, reach, *rules); err != nil {
 			return nil, err
 		}
 	}

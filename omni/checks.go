@@ -39,6 +39,11 @@ func (r *run) authorize(ctx context.Context) *failure {
 	if s != nil {
 		r.event.Server, r.event.UnknownServer = s.name, false
 	}
+	if f == nil && a != nil && s.off == offBroken {
+		if reason := a.stack.Forbids(r.Tool, policy.Read); reason != "" {
+			return failForbidden(r.Tool, s, reason)
+		}
+	}
 	if f = cmp.Or(f, admits(s, a)); f != nil {
 		return f
 	}
@@ -55,9 +60,13 @@ func (r *run) authorize(ctx context.Context) *failure {
 	r.terms = r.view.terms()
 	r.event.Effect, r.redactor = r.tool.effect, r.terms.Redactor
 	if r.view.forbidden != "" {
-		return fail(codeDenied, "you may not use %s on %s: %s. discover_tools shows what you may use.", r.tool.Name, r.access.server.name, r.view.forbidden)
+		return failForbidden(r.tool.Name, r.access.server, r.view.forbidden)
 	}
 	return r.malformed
+}
+
+func failForbidden(tool string, s *server, reason string) *failure {
+	return fail(codeDenied, "you may not use %s on %s: %s. discover_tools shows what you may use.", clip(tool, maxNameBytes), s.name, reason)
 }
 
 func admits(s *server, a *access) *failure {

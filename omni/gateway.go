@@ -17,8 +17,8 @@ import (
 	"omnimcp/omni/audit"
 	"omnimcp/omni/config"
 	"omnimcp/omni/internal/policy"
+	"omnimcp/omni/internal/storage"
 	"omnimcp/omni/internal/telemetry"
-	"omnimcp/omni/storage"
 	"omnimcp/projection"
 	"omnimcp/registry"
 	"omnimcp/upstream"
@@ -80,9 +80,10 @@ type Gateway struct {
 	changes  atomic.Int64
 	// changed wakes the goroutine that rebuilds, and tells clients of new tools.
 	changed  chan struct{}
-	watchers sync.Map // *func() to nothing
+	watchers sync.Map // *frontend to nothing
 	asks     sync.Map // askKey to *ask
 	warned   sync.Map // what the log has been told
+	warnings atomic.Int64
 
 	ctx  context.Context // ends with Close
 	stop context.CancelFunc
@@ -226,17 +227,21 @@ func (g *Gateway) followChanges() {
 		case <-g.changed:
 			g.catalog()
 			for watcher := range g.watchers.Range {
-				(*watcher.(*func()))()
+				watcher.(*frontend).announce()
 			}
 			sleep(g.ctx, 50*time.Millisecond) // changes come in bursts
 		}
 	}
 }
 
-// warn logs a text once.
+// warn logs a text once, or again after many others: servers choose some of the words.
 func (g *Gateway) warn(text string) {
+	const remembered = 10_000
 	if _, told := g.warned.LoadOrStore(text, true); !told {
 		g.log.Warn(text)
+		if g.warnings.Add(1)%remembered == 0 {
+			g.warned.Clear()
+		}
 	}
 }
 

@@ -172,7 +172,8 @@ func (c *catalog) callerWarnings(ctx context.Context, p *profile) (warnings []st
 		layer := p.servers[pattern]
 		var lists []*upstream.List
 		for _, s := range c.servers {
-			if slices.Contains(c.callerRules(p, s), layer) {
+			layers, _ := c.callerRules(p, s)
+			if slices.Contains(layers, layer) {
 				lists = append(lists, savedList(ctx, s))
 			}
 		}

@@ -70,6 +70,12 @@ func (g *Gateway) listing(s *server, list *upstream.List) *listing {
 	return l
 }
 
+func (s *server) hasListing(owner string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.listings[owner] != nil
+}
+
 func newListing(s *server, list *upstream.List) *listing {
 	l := &listing{list: list, byName: make(map[string]*tool, len(list.Tools)), key: s.name + "\x00" + list.Owner, serial: listingSerial.Add(1)}
 	var general policy.Stack

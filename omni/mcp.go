@@ -47,7 +47,7 @@ func (g *Gateway) newFrontend(anonymous Caller) *frontend {
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 	})
 	f.server.AddReceivingMiddleware(f.intercept)
-	g.watchers.Store(new(f.announce), nil)
+	g.watchers.Store(f, nil)
 	return f
 }
 
@@ -55,7 +55,9 @@ func (g *Gateway) newFrontend(anonymous Caller) *frontend {
 // running calls finish first.
 func (g *Gateway) Serve(ctx context.Context, caller Caller, in io.ReadCloser, out io.WriteCloser) error {
 	caller.session = g.audit.NewHeader("", "").ID
-	session, err := g.newFrontend(caller).server.Connect(context.WithoutCancel(ctx), &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: maxRequestBytes}, nil)
+	f := g.newFrontend(caller)
+	defer g.watchers.Delete(f)
+	session, err := f.server.Connect(context.WithoutCancel(ctx), &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: maxRequestBytes}, nil)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"omnimcp/omni"
-	"omnimcp/omni/storage"
+	"omnimcp/omni/audit"
 	"omnimcp/testdata/fakemcp"
 )
 
@@ -226,9 +226,11 @@ func (b *lockedBuffer) Write(p []byte) (int, error) {
 // wholeStream returns every message of the audit, intents and searches too.
 func (g gateway) wholeStream() string {
 	var all strings.Builder
-	for message, err := range g.Audit().Stream().Read(g.t.Context(), storage.Query{}) {
-		require.NoError(g.t, err)
-		all.Write(message.Data)
+	for _, kind := range []string{"call", "intent", "search", "change"} {
+		for event, err := range g.Audit().Others(g.t.Context(), kind, audit.Filter{}) {
+			require.NoError(g.t, err)
+			all.Write(event)
+		}
 	}
 	return all.String()
 }

@@ -17,7 +17,7 @@ import (
 	"omnimcp/omni/audit"
 	"omnimcp/omni/config"
 	"omnimcp/omni/internal/content"
-	"omnimcp/omni/storage"
+	"omnimcp/omni/internal/storage"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"omnimcp/omni/internal/content"
-	"omnimcp/omni/storage"
+	"omnimcp/omni/internal/storage"
 )
 
 const roundLifetime = 10 * time.Minute

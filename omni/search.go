@@ -68,11 +68,16 @@ func (x *searchIndex) update(shelves []shelf) error {
 	if err := x.index.Put(servers...); err != nil {
 		return err
 	}
+	private := map[string]*server{}
 	x.mu.Lock()
-	defer x.mu.Unlock()
 	for _, s := range shelves {
-		x.serials[s.key] = s.serial
+		if x.serials[s.key] = s.serial; s.list.Owner != "" {
+			private[s.server.name] = s.server
+		}
 	}
+	x.mu.Unlock()
+	// There is a private list for each person, so they must leave the index as they leave their server.
+	x.forget(func(name, owner string) bool { return private[name] != nil && !private[name].hasListing(owner) })
 	return nil
 }
 
@@ -92,10 +97,15 @@ func (s shelf) indexed() index.Server {
 func (x *searchIndex) forgetAllBut(c *catalog) {
 	x.writing.Lock()
 	defer x.writing.Unlock()
+	x.forget(func(name, _ string) bool { return c.byName[name] == nil || c.byName[name].off != "" })
+}
+
+// forget needs the writing lock.
+func (x *searchIndex) forget(isGone func(server, owner string) bool) {
 	x.mu.Lock()
 	var gone []string
 	for key := range x.serials {
-		if name, _, _ := strings.Cut(key, "\x00"); c.byName[name] == nil || c.byName[name].off != "" {
+		if name, owner, _ := strings.Cut(key, "\x00"); isGone(name, owner) {
 			gone = append(gone, key)
 			delete(x.serials, key)
 		}

@@ -96,6 +96,9 @@ func (g *Gateway) takeEntry(s *server, settings config.Server) error {
 	if e == nil || e.Deleted {
 		return fmt.Errorf("no registry has %s %s; check the name with omni registry search", settings.Registry, settings.Version)
 	}
+	if e.Contested {
+		return fmt.Errorf("%s would come from an untrusted source, without the policy that a trusted one may set; list the trusted source first, and check it with omni registry sync", e.Name)
+	}
 	if err := s.describeBy(e, state); err != nil || settings.Command != "" || settings.URL != "" || settings.OpenAPI != nil {
 		return err
 	}

@@ -198,5 +198,11 @@ func (g *Gateway) callByName(ctx context.Context, caller Caller, name string, ra
 			return Call{Caller: caller, Server: e.server.name, Tool: e.tool.Name, Arguments: raw}, nil
 		}
 	}
-	return Call{}, fmt.Errorf("unknown tool %q; tools that discover_tools finds are run through invoke_tool", clip(name, maxNameBytes))
+	err := fmt.Errorf("unknown tool %q; tools that discover_tools finds are run through invoke_tool", clip(name, maxNameBytes))
+	refused := Call{Caller: caller, Tool: name, Arguments: raw, malformed: fail(codeNotFound, "%v", err)}
+	if server, tool, found := strings.Cut(name, "__"); found {
+		refused.Server, refused.Tool = server, tool
+	}
+	g.Invoke(ctx, refused) // for the audit: it may be a tool that policy hides
+	return Call{}, err
 }

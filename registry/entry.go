@@ -20,6 +20,9 @@ type Entry struct {
 	Trusted bool
 	// AutoEnable says that it may run without review.
 	AutoEnable bool
+	// Contested says that it is not trusted, and that a trusted source has its
+	// name too, had it, or has not been read yet.
+	Contested bool
 
 	stored serverjson.Entry
 }
@@ -38,6 +41,7 @@ func (r *Registry) Entry(name, version string) *Entry {
 		Deprecated: stored.Status == serverjson.Deprecated, Deleted: stored.Status == serverjson.Deleted,
 		Trusted: trusted(stored, from), stored: stored,
 	}
+	e.Contested = !e.Trusted && r.trustedMayHave(name)
 	if from != nil {
 		e.Source, e.AutoEnable = from.label(), from.AutoEnable
 	}
@@ -48,6 +52,15 @@ func (r *Registry) Entry(name, version string) *Entry {
 // owns the namespace, and for no entry that was merely copied.
 func trusted(e serverjson.Entry, from *source) bool {
 	return !e.ThirdParty && (from == nil || from.Trusted)
+}
+
+func (r *Registry) trustedMayHave(name string) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if p := r.published[name]; p != nil && slices.ContainsFunc(p.Versions, func(e serverjson.Entry) bool { return trusted(e, nil) }) {
+		return true
+	}
+	return slices.ContainsFunc(r.sources, func(s *source) bool { return s.Trusted && (s.servers[name] != nil || s.status.Synced.IsZero()) })
 }
 
 func findVersion(versions []serverjson.Entry, version string) int {

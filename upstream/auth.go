@@ -144,7 +144,7 @@ func (c *Credentials) transport(spec Spec, who func() Identity, next http.RoundT
 	return roundTripper(func(req *http.Request) (*http.Response, error) {
 		resp, err := authorized.RoundTrip(req)
 		if errors.Is(err, oauth.ErrLoginRequired) {
-			err = marked{fmt.Errorf("%w; run `omni login %s` in a terminal", err, shellWord(spec.Name)), ErrLoginRequired}
+			err = marked{fmt.Errorf("%w; run `omni login %s` in a terminal", err, shellWord(spec.Name)), errLoginRequired}
 		}
 		// After a redirect, the first request may have had its effect.
 		if _, ok := errors.AsType[*oauth.Unauthorized](err); ok && req.Response == nil {

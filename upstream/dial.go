@@ -164,7 +164,7 @@ func (s *Server) connectHTTP(ctx context.Context, cfg wire.Config, client *http.
 		cfg.Protocol = wire.LastLegacy
 	}
 	session, err := wire.OverSSE(ctx, cfg, endpoint, client)
-	if err != nil && refused != nil && !errors.Is(err, ErrLoginRequired) {
+	if err != nil && refused != nil && !errors.Is(err, errLoginRequired) {
 		err = fmt.Errorf("%w; check the url, which often ends in /mcp", refused)
 	}
 	return session, err

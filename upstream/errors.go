@@ -13,12 +13,12 @@ var (
 	// the call, so that repeating it is safe. After any other error the tool
 	// may have run.
 	ErrNotSent = errors.New("request not sent")
-	// ErrBusy means that a limit on concurrent calls or connections was reached.
-	ErrBusy = errors.New("server is busy")
+	// errBusy means that a limit on concurrent calls or connections was reached.
+	errBusy = errors.New("server is busy")
 	// ErrTooLarge means that the server's answer was over a size limit.
 	ErrTooLarge = wire.ErrTooLarge
-	// ErrLoginRequired means that the server wants a credential that we lack.
-	ErrLoginRequired = errors.New("login required")
+	// errLoginRequired means that the server wants a credential that we lack.
+	errLoginRequired = errors.New("login required")
 )
 
 // A RemoteError is a JSON-RPC error with which the server answered.

@@ -139,7 +139,7 @@ func TestTimeoutsAndInFlightLimits(t *testing.T) {
 		go func() { _, err := s.Call(t.Context(), request("write", `{"id":"a","n":60000}`)); ended <- err }()
 		require.Eventually(t, func() bool { return len(fakemcp.ReadJournal(r.journal, "write")) == 1 }, patience, poll)
 		_, err := s.Call(t.Context(), request("echo", ""))
-		assert.True(t, errors.Is(err, ErrBusy) && errors.Is(err, ErrNotSent), err)
+		assert.True(t, errors.Is(err, errBusy) && errors.Is(err, ErrNotSent), err)
 		require.ErrorIs(t, <-ended, context.DeadlineExceeded)
 		require.Eventually(t, func() bool { return len(fakemcp.ReadJournal(r.journal, "cancelled")) == 1 }, patience, poll)
 	})

@@ -75,3 +75,13 @@ func TestGRPCMethodsAreTools(t *testing.T) {
 		})
 	}
 }
+
+func TestADefinitionNeverGivesNamelessOrNoToolsInSilence(t *testing.T) {
+	document := writeFile(t, "api.yaml", "openapi: 3.0.0\npaths: {/orders: {get: {operationId: 注文一覧}}}")
+	found, err := ReadDefinition(t.Context(), Spec{OpenAPI: &OpenAPI{Document: document}})
+	require.NoError(t, err)
+	assert.Equal(t, "get_orders", found.Tools[0].Name)
+
+	_, err = ReadDefinition(t.Context(), Spec{GRPC: &GRPC{Protos: []string{writeFile(t, "types.proto", `syntax = "proto3"; message A {}`)}}})
+	require.ErrorContains(t, err, "define no service")
+}

@@ -104,7 +104,7 @@ func (s *Server) newLink(key string, who Identity) (*link, error) {
 		return nil, f.err
 	}
 	if len(s.links) >= maxLinks && !s.evictIdle() {
-		return nil, fmt.Errorf("%w: all of its %d connections are in use", ErrBusy, maxLinks)
+		return nil, fmt.Errorf("%w: all of its %d connections are in use", errBusy, maxLinks)
 	}
 	ctx, stop := context.WithCancel(s.pool.ctx)
 	l := &link{key: key, stop: stop, started: make(chan struct{}), closed: make(chan struct{})}
@@ -175,7 +175,7 @@ func (s *Server) supervise(ctx context.Context, l *link) {
 func (s *Server) noteFault(l *link, err error, free int) {
 	f := fault{err: err, count: s.faults[l.key].count + 1}
 	var delay time.Duration
-	if f.count > free && !errors.Is(err, ErrLoginRequired) {
+	if f.count > free && !errors.Is(err, errLoginRequired) {
 		delay = min(firstBackoff<<min(f.count-free-1, 10), maxBackoff)
 	}
 	f.retryAt = time.Now().Add(delay)
@@ -187,7 +187,7 @@ func (s *Server) noteFault(l *link, err error, free int) {
 		s.log.Info("server is down", "error", err)
 	}
 	s.status.State, s.status.Error = Down, err.Error()
-	if errors.Is(err, ErrLoginRequired) {
+	if errors.Is(err, errLoginRequired) {
 		s.status.State, delay = NeedsLogin, maxBackoff
 	}
 	s.keepRunning(max(delay, firstBackoff))
@@ -235,7 +235,7 @@ func (s *Server) release(l *link, isCall bool, outcome error) {
 		fallthrough
 	case outcome == nil:
 		s.status.State, s.status.Error = "", ""
-	case errors.Is(outcome, ErrLoginRequired):
+	case errors.Is(outcome, errLoginRequired):
 		s.status.State, s.status.Error = NeedsLogin, outcome.Error()
 	}
 	l.lastUsed = time.Now()

@@ -55,9 +55,6 @@ func newServer(p *Pool, spec Spec) *Server {
 	return s
 }
 
-// Digest is that of the server's [Spec].
-func (s *Server) Digest() string { return s.digest }
-
 // Timeout bounds one round of a call to a server that is running.
 func (s *Server) Timeout() time.Duration { return s.spec.Timeout }
 
@@ -65,7 +62,7 @@ func (s *Server) Timeout() time.Duration { return s.spec.Timeout }
 // repeats a request that may have arrived.
 func (s *Server) Call(ctx context.Context, req Request) (*Result, error) {
 	if !s.inFlight.tryAcquire() {
-		return nil, notSent(fmt.Errorf("%w: %d calls are running, which is its max_in_flight", ErrBusy, s.spec.MaxInFlight))
+		return nil, notSent(fmt.Errorf("%w: %d calls are running, which is its max_in_flight", errBusy, s.spec.MaxInFlight))
 	}
 	defer s.inFlight.release()
 	var result *Result
@@ -147,6 +144,9 @@ func (s *Server) noteStderr(line string) {
 func (s *Server) masked(err error) error {
 	if err == nil {
 		return nil
+	}
+	if remote, ok := errors.AsType[*RemoteError](err); ok && remote.Data != nil {
+		remote.Data = []byte(s.secrets.Replace(string(remote.Data)))
 	}
 	if text := s.secrets.Replace(err.Error()); text != err.Error() {
 		return reworded{text, err}

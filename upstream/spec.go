@@ -55,7 +55,7 @@ type Spec struct {
 	IdleTimeout time.Duration
 	// KeepRunning keeps a started server up, and restarts it unasked.
 	KeepRunning bool
-	// MaxInFlight caps concurrent calls; more fail with [ErrBusy]. Zero means 128.
+	// MaxInFlight caps concurrent calls; more fail at once. Zero means 128.
 	MaxInFlight int
 	// MaxMessageBytes caps each message from the server. Zero means 16 MiB.
 	MaxMessageBytes int

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"omnimcp/omni/audit"
-	"omnimcp/omni/storage"
 )
 
 func newStatsCommand(a *app) *cobra.Command {
@@ -137,7 +136,7 @@ func newRetentionCommand(a *app) *cobra.Command {
 		Use: "retention", Short: "Show or change how much the stream keeps",
 		Example: "  omni audit retention\n  omni audit retention --max-age 365d --max-bytes 20GiB", Args: cobra.NoArgs,
 		RunE: a.run(func(s *session, _ []string) error {
-			state, err := s.Audit().Stream().State(s.ctx)
+			state, err := s.Audit().State(s.ctx)
 			if err == nil && age+size != "" {
 				state.Retention, err = s.changeRetention(state.Retention, age, size)
 			}
@@ -146,10 +145,10 @@ func newRetentionCommand(a *app) *cobra.Command {
 			}
 			r := state.Retention
 			if s.json {
-				return printJSON(s.out(), map[string]any{"max_age_seconds": r.MaxAge.Seconds(), "max_bytes": r.MaxBytes, "events": state.Messages, "bytes": state.Bytes})
+				return printJSON(s.out(), map[string]any{"max_age_seconds": r.MaxAge.Seconds(), "max_bytes": r.MaxBytes, "events": state.Events, "bytes": state.Bytes})
 			}
 			s.say("The stream keeps %g days or %s, where 0 is no limit. It holds %d events in %s.",
-				r.MaxAge.Hours()/24, humanize.IBytes(uint64(r.MaxBytes)), state.Messages, humanize.IBytes(state.Bytes))
+				r.MaxAge.Hours()/24, humanize.IBytes(uint64(r.MaxBytes)), state.Events, humanize.IBytes(state.Bytes))
 			return nil
 		}),
 	}
@@ -160,7 +159,7 @@ func newRetentionCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (s *session) changeRetention(old storage.Retention, age, size string) (storage.Retention, error) {
+func (s *session) changeRetention(old audit.Retention, age, size string) (audit.Retention, error) {
 	next, ok := old, true
 	if age != "" {
 		next.MaxAge, ok = parseAge(age)
@@ -190,14 +189,12 @@ of its own. The embedded server runs only while some Omni process does; --hold
 keeps it up.`,
 		Example: `  nats --server "$(omni audit credentials)" stream info OMNI_AUDIT`, Args: cobra.NoArgs,
 		RunE: a.run(func(s *session, _ []string) error {
-			url, err := s.Audit().Stream().Share(s.ctx)
-			if errors.Is(err, storage.ErrOutside) {
-				return errors.New("with nats.url, the cluster's administrator makes the account; docs/audit.md has its settings")
-			} else if err != nil {
+			url, err := s.Audit().Share(s.ctx)
+			if err != nil {
 				return err
 			}
 			if s.json {
-				err = printJSON(s.out(), map[string]string{"url": url, "stream": s.Audit().Stream().Name()})
+				err = printJSON(s.out(), map[string]string{"url": url, "stream": s.Audit().Name()})
 			} else {
 				s.say("%s", url)
 			}

@@ -146,6 +146,11 @@ func (a *app) evalCatalog(cmd *cobra.Command, settings config.Search, path strin
 		servers[i] = s.Server
 		servers[i].Key, servers[i].Tier, servers[i].EvalScore = s.Name, int(tier), s.Score
 	}
+	warnOfUnknownLabels(cmd.ErrOrStderr(), queries, func(want toolName) bool {
+		return slices.ContainsFunc(servers, func(s index.Server) bool {
+			return s.Name == want.Server && slices.ContainsFunc(s.Tools, func(t index.Tool) bool { return t.Name == want.Tool })
+		})
+	})
 	dataDir, dirErr := config.DataDir(a.dataDir)
 	ix := index.New(index.Options{Model: omni.SearchModel(settings, dataDir)})
 	defer ix.Close()
@@ -174,6 +179,13 @@ func (s *session) evalServers(queries []labelledQuery, write bool) error {
 			q.Relevant[i].Server = s.CanonicalName(s.ctx, q.Relevant[i].Server)
 		}
 	}
+	unknown := warnOfUnknownLabels(s.cmd.ErrOrStderr(), queries, func(want toolName) bool {
+		var found toolName
+		return json.Unmarshal([]byte(s.ToolSchema(s.ctx, s.caller, want.Server, want.Tool).Text()), &found) == nil && found == want
+	})
+	if unknown && write {
+		return errors.New("no score was written; correct those labels first")
+	}
 	result, err := evaluate(queries, func(text string) ([]toolName, error) {
 		reply := s.DiscoverTools(s.ctx, s.caller, omni.Query{Text: text, Limit: evalDepth})
 		var page struct{ Tools []toolName }
@@ -192,6 +204,21 @@ func (s *session) evalServers(queries []labelledQuery, write bool) error {
 		}
 	}
 	return errors.Join(s.printEvaluation(s.out(), result), err)
+}
+
+// warnOfUnknownLabels keeps a typo in a label from passing as a fault of the search.
+func warnOfUnknownLabels(w io.Writer, queries []labelledQuery, exists func(toolName) bool) (warned bool) {
+	seen := map[toolName]bool{}
+	for _, q := range queries {
+		for _, want := range q.Relevant {
+			if !seen[want] && !exists(want) {
+				fmt.Fprintf(w, "There is no tool %q on %q, so no search can find it; check the label's spelling.\n", want.Tool, want.Server)
+				warned = true
+			}
+			seen[want] = true
+		}
+	}
+	return warned
 }
 
 func evaluate(queries []labelledQuery, search func(string) ([]toolName, error)) (*evaluation, error) {

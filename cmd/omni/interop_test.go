@@ -98,7 +98,7 @@ func TestALargePublicOpenAPIDocumentIsSearchable(t *testing.T) {
 
 func TestAnalystsRecipesWork(t *testing.T) {
 	h := newInteropHome(t, "")
-	accounts, err := os.ReadFile("../../omni/storage/internal/host/accounts.conf")
+	accounts, err := os.ReadFile("../../omni/internal/storage/internal/host/accounts.conf")
 	require.NoError(t, err)
 	t.Setenv("OMNI_PASSWORD", "gateway")
 	t.Setenv("ANALYST_PASSWORD", "reader")

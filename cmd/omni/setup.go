@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"omnimcp/cmd/omni/internal/clients"
+	"omnimcp/omni"
 	"omnimcp/omni/config"
 )
 
@@ -188,6 +189,11 @@ func (a *app) planInstall(client clients.Client, o installOptions) (*clients.Edi
 		}
 		command = append(command, "--data-dir", dataDir)
 	}
+	if cfg, err := config.Load(path); err == nil && len(cfg.Callers) > 0 {
+		if _, known := cfg.Callers[omni.Caller{Name: a.caller}.String()]; !known {
+			return nil, fmt.Errorf("the config serves only its callers; pass --caller with one of %s", strings.Join(slices.Sorted(maps.Keys(cfg.Callers)), ", "))
+		}
+	}
 	if a.caller != "" {
 		command = append(command, "--caller", a.caller)
 	}
@@ -245,8 +251,14 @@ func applyInstall(out io.Writer, client clients.Client, edit *clients.Edit, o in
 	if err != nil {
 		return err
 	}
+	undo := "omni install " + client.Name + " --undo"
+	if o.file != "" {
+		undo += ` --file "` + o.file + `"`
+	}
 	if backup != "" {
-		say(out, "The backup is %s. To go back: omni install %s --undo", backup, client.Name)
+		say(out, "The backup is %s. To go back: %s", backup, undo)
+	} else if edit.Earlier {
+		say(out, "Omni's entry from an earlier install is still there. To undo that too: %s", undo)
 	}
 	say(out, "Restart %s to finish.", client.Name)
 	return nil

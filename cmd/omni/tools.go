@@ -168,6 +168,7 @@ func newCallCommand(a *app) *cobra.Command {
 			}
 			reply := s.Invoke(s.ctx, call)
 			if !s.json {
+				defer s.adviseOn(reply)
 				return s.printReply(reply)
 			}
 			if err := printJSON(s.out(), reply); err != nil || !reply.IsError() {
@@ -182,6 +183,25 @@ func newCallCommand(a *app) *cobra.Command {
 	a.addCallerFlag(cmd)
 	a.addJSONFlag(cmd)
 	return cmd
+}
+
+// adviseOn says in a shell's terms what a reply's _meta tells a program.
+func (s *session) adviseOn(reply *omni.Reply) {
+	var result struct {
+		Meta struct {
+			Stored    string `json:"dev.omnimcp/resultId"`
+			Unmatched string `json:"dev.omnimcp/unmatchedFields"`
+		} `json:"_meta"`
+	}
+	if encoded, err := json.Marshal(reply); err != nil || json.Unmarshal(encoded, &result) != nil {
+		return
+	}
+	if result.Meta.Unmatched != "" {
+		s.tell("These fields matched nothing: %s", result.Meta.Unmatched)
+	}
+	if result.Meta.Stored != "" {
+		s.tell(`To read the stored result, with any --fields or --jq: omni call omni read_result --args '{"id":"%s"}'`, result.Meta.Stored)
+	}
 }
 
 func addArgsFlag(cmd *cobra.Command, arguments *string) {

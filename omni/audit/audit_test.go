@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"omnimcp/omni/config"
-	"omnimcp/omni/storage"
+	"omnimcp/omni/internal/storage"
 	"omnimcp/testdata/omnitest"
 )
 
@@ -97,7 +97,7 @@ func TestNamespacesKeepDeploymentsApart(t *testing.T) {
 	production, _ := openLog(t, config.NATS{URL: url})
 	record(t, staging, Event{Server: "a", Tool: "t"})
 	assert.Empty(t, calls(t, production, Filter{}))
-	assert.Equal(t, "STAGING_AUDIT", staging.Stream().Name())
+	assert.Equal(t, "STAGING_AUDIT", staging.Name())
 }
 
 func TestVerifyTellsTamperingFromRetention(t *testing.T) {
@@ -158,9 +158,9 @@ func TestVerifyTellsTamperingFromRetention(t *testing.T) {
 			require.NoError(t, err)
 		}
 		assert.Contains(t, strings.Join(verify().Problems, "\n"), "4 events up to 4 were removed")
-		require.NoError(t, l.SetRetention(t.Context(), "admin", storage.Retention{MaxBytes: 1000}))
+		require.NoError(t, l.SetRetention(t.Context(), "admin", Retention{MaxBytes: 1000}))
 		for verify().Expired == 0 {
-			require.NoError(t, l.SetRetention(t.Context(), "admin", storage.Retention{MaxBytes: int64(state(t, l).Bytes) + 20}))
+			require.NoError(t, l.SetRetention(t.Context(), "admin", Retention{MaxBytes: int64(state(t, l).Bytes) + 20}))
 			require.Less(t, state(t, l).Last, uint64(20))
 		}
 		assert.Empty(t, verify().Problems)
@@ -168,7 +168,7 @@ func TestVerifyTellsTamperingFromRetention(t *testing.T) {
 }
 
 func state(t *testing.T, l *Log) storage.StreamState {
-	state, err := l.Stream().State(t.Context())
+	state, err := l.stream.State(t.Context())
 	require.NoError(t, err)
 	return state
 }
@@ -176,7 +176,7 @@ func state(t *testing.T, l *Log) storage.StreamState {
 func TestAnAnalystReadsTheAuditAndNothingElse(t *testing.T) {
 	l, store := openLog(t, config.NATS{})
 	record(t, l, Event{Server: "a", Tool: "t"})
-	url, err := l.Stream().Share(t.Context())
+	url, err := l.Share(t.Context())
 	require.NoError(t, err)
 	conn, js := connect(t, url)
 	everything, err := conn.SubscribeSync(">")

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"omnimcp/omni/storage"
+	"omnimcp/omni/internal/storage"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 
 	"omnimcp/omni/config"
 	"omnimcp/omni/internal/content"
-	"omnimcp/omni/storage"
+	"omnimcp/omni/internal/storage"
 )
 
 const (
@@ -123,10 +123,17 @@ func (l *Log) Search(s Search) {
 	l.enqueue(l.searches, pending{Message: storage.Message{Subject: "search." + token(s.Tool), ID: s.ID, Data: content.JSON(s)}})
 }
 
-// Change stores an administrative act.
+// Change stores an administrative act. After an error it goes on trying in the
+// background, because the act may be in force already.
 func (l *Log) Change(ctx context.Context, c Change) error {
 	c.Target, c.Detail = clip(c.Target, maxNameBytes), clip(c.Detail, maxArgsBytes)
-	return l.store(ctx, pending{Message: storage.Message{Subject: "change." + token(c.Action), ID: c.ID, Data: content.JSON(c)}})
+	p := pending{Message: storage.Message{Subject: "change." + token(c.Action), ID: c.ID, Data: content.JSON(c)}, after: l.writer.position()}
+	err := l.store(context.WithoutCancel(ctx), p)
+	if err != nil {
+		p.tried = true
+		l.enqueue(l.backlog, p)
+	}
+	return err
 }
 
 func (l *Log) enqueue(queue chan pending, p pending) {
@@ -189,18 +196,45 @@ func (l *Log) drain(queue chan pending) {
 	}
 }
 
-// Stream returns the stream, for its state and for sharing it.
-func (l *Log) Stream() *storage.Stream { return l.stream }
+// Retention says when the stream drops its oldest events. Zero is no limit.
+type Retention struct {
+	MaxAge   time.Duration
+	MaxBytes int64
+}
+
+// State describes the stream at one moment.
+type State struct {
+	Retention     Retention
+	Events, Bytes uint64
+}
+
+// State asks NATS about the stream.
+func (l *Log) State(ctx context.Context) (State, error) {
+	state, err := l.stream.State(ctx)
+	return State{Retention(state.Retention), state.Messages, state.Bytes}, err
+}
+
+// Name is the stream's name in NATS.
+func (l *Log) Name() string { return l.stream.Name() }
+
+// Share returns a NATS URL that can read a mirror of the stream, and nothing else.
+func (l *Log) Share(ctx context.Context) (string, error) {
+	url, err := l.stream.Share(ctx)
+	if errors.Is(err, storage.ErrOutside) {
+		err = errors.New("with nats.url, the cluster's administrator makes the account; docs/audit.md has its settings")
+	}
+	return url, err
+}
 
 // retentionAction is the change that explains why a stream has shrunk.
 const retentionAction = "retention"
 
 // SetRetention changes how much the stream keeps, and records that it did.
-func (l *Log) SetRetention(ctx context.Context, by string, r storage.Retention) error {
-	if err := l.stream.SetRetention(ctx, r); err != nil {
+func (l *Log) SetRetention(ctx context.Context, by string, r Retention) error {
+	if err := l.stream.SetRetention(ctx, storage.Retention(r)); err != nil {
 		return err
 	}
-	return l.Change(ctx, Change{Header: l.NewHeader(by, ""), Action: retentionAction, Detail: describeRetention(r)})
+	return l.Change(ctx, Change{Header: l.NewHeader(by, ""), Action: retentionAction, Detail: describeRetention(storage.Retention(r))})
 }
 
 func describeRetention(r storage.Retention) string {

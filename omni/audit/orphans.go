@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"omnimcp/omni/storage"
+	"omnimcp/omni/internal/storage"
 )
 
 // A peer is another process that has reported calls under way.

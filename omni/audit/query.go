@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"omnimcp/omni/internal/policy"
-	"omnimcp/omni/storage"
+	"omnimcp/omni/internal/storage"
 )
 
 // maxHeld bounds the events that wait behind an open call to keep their order.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"omnimcp/omni/storage"
+	"omnimcp/omni/internal/storage"
 )
 
 const (

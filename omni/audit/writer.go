@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"omnimcp/omni/storage"
+	"omnimcp/omni/internal/storage"
 )
 
 // A process with calls under way reports once a beat. After a silence, the

@@ -59,5 +59,6 @@ type Results struct {
 
 // Approvals bounds the calls that wait for a person.
 type Approvals struct {
-	TTL time.Duration `json:"ttl" doc:"How long a request waits, and how long its approval lasts. The default is 15m."`
+	TTL       time.Duration `json:"ttl" doc:"How long a request waits, and how long its approval lasts. The default is 15m."`
+	QueueOnly bool          `json:"queue_only" doc:"Never ask the caller's own client, so that over HTTP another person must approve."`
 }

@@ -91,7 +91,7 @@ func (l location) lookup(reference string) (string, error) {
 	case name == workspaceVariable || strings.HasPrefix(reference, "input:"):
 		return "", fmt.Errorf("${%s} comes from the editor, through the entry that omni install writes: elsewhere, set %s", reference, name)
 	default:
-		return "", fmt.Errorf("the variable %s is unset or empty: set it where Omni runs, or give a default with ${%[1]s:-default}", name)
+		return "", fmt.Errorf("the variable %s is unset or empty: set it where Omni runs or, unless it is a secret, give a default with ${%[1]s:-default}", name)
 	}
 }
 

@@ -71,6 +71,16 @@ func Compile(source string, reach Reach, rules config.Rules) (*Layer, error) {
 	return l, nil
 }
 
+// CompileForSome is Compile for rules that apply to only some callers.
+func CompileForSome(source string, reach Reach, rules config.Rules) (*Layer, error) {
+	for pattern, tool := range rules.Tools {
+		if tool.Effect != "" || tool.Description != "" || tool.Keywords != nil {
+			return nil, fmt.Errorf("%s.tools.%s: effect, description and keywords describe a tool for everyone; move them to the server's policy.tools", source, pattern)
+		}
+	}
+	return Compile(source, reach, rules)
+}
+
 // Empty reports whether the layer has no rule at all.
 func (l *Layer) Empty() bool { return reflect.ValueOf(l.rules).IsZero() }
 
@@ -98,9 +108,6 @@ func (l *Layer) addScope(pattern string, rules config.ToolRules) (err error) {
 	}
 	if rules.MaxMediaBytes < 0 {
 		return fmt.Errorf("max_media_bytes: %d is negative; give a number of bytes", rules.MaxMediaBytes)
-	}
-	if l.reach >= CallerOnServer && (rules.Effect != "" || rules.Description != "" || rules.Keywords != nil) {
-		return fmt.Errorf("effect: effect, description and keywords describe a tool for everyone; move them from %s to the server's policy.tools", l.Source)
 	}
 	l.scopes = append(l.scopes, s)
 	return nil

@@ -46,6 +46,15 @@ func (l *Limiter) Take(rates []Rate, caller, server, tool string) (exceeded Rate
 	return exceeded, wait
 }
 
+// Refund takes back a call that Take has counted.
+func (l *Limiter) Refund(rates []Rate, caller, server, tool string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range rates {
+		l.bucket(r, caller, server, tool).ReserveN(time.Now(), -1)
+	}
+}
+
 func (l *Limiter) bucket(r Rate, caller, server, tool string) *rate.Limiter {
 	key := bucketKey{Rate: r, caller: caller}
 	if r.PerServer {

@@ -48,13 +48,21 @@ func (s Stack) ForbidsAll() bool {
 	})
 }
 
-// Describe returns what the operator says of tool. The last word counts.
+// Describe returns what the operator says of tool. The last word counts, except
+// that no layer can soften another's effect.
 func (s Stack) Describe(tool string) (effect, description string, keywords []string) {
-	s.eachScope(tool, func(_ *Layer, sc *scope) {
-		effect = cmp.Or(sc.Effect, effect)
-		description = cmp.Or(sc.Description, description)
-		keywords = append(keywords, sc.Keywords...)
-	})
+	severity := func(effect string) int { return slices.Index([]string{Read, Write, Destructive}, effect) }
+	for i := range s {
+		var own string
+		s[i:i+1].eachScope(tool, func(_ *Layer, sc *scope) {
+			own = cmp.Or(sc.Effect, own)
+			description = cmp.Or(sc.Description, description)
+			keywords = append(keywords, sc.Keywords...)
+		})
+		if severity(own) > severity(effect) {
+			effect = own
+		}
+	}
 	return effect, description, keywords
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"unicode"
 	"unicode/utf8"
@@ -30,11 +31,12 @@ func New(fields, patterns []string) (*Redactor, error) {
 	}
 	r := &Redactor{fields: map[string]bool{}}
 	for _, field := range fields {
-		name := string(fold(nil, field))
-		if name == "" {
-			return nil, errors.New("a field to redact needs a name with a letter or a digit")
+		// A path such as rider.email masks every email, rather than nothing.
+		last := string(fold(nil, field[strings.LastIndexByte(field, '.')+1:]))
+		if last == "" {
+			return nil, errors.New("a field to redact needs a name that ends in a letter or a digit")
 		}
-		r.fields[name] = true
+		r.fields[last], r.fields[string(fold(nil, field))] = true, true
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(patterns))) {
 		found, err := findPatterns(name)

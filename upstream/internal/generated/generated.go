@@ -61,15 +61,20 @@ func (a *API) add(t Tool) {
 	if a.byName == nil {
 		a.byName = map[string]int{}
 	}
-	words := strings.FieldsFunc(t.Name, func(r rune) bool {
-		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_", r)
-	})
-	base := fmt.Sprintf("%.*s", maxNameBytes-8, strings.Join(words, "_"))
+	base := toolName(t.Name)
 	t.Name = base
 	for n := 2; t.Name == "" || a.has(t.Name); n++ {
 		t.Name = fmt.Sprintf("%s_%d", base, n)
 	}
 	a.byName[t.Name], a.Tools = len(a.Tools), append(a.Tools, t)
+}
+
+// toolName keeps what MCP allows in a name, which may be nothing.
+func toolName(text string) string {
+	words := strings.FieldsFunc(text, func(r rune) bool {
+		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_", r)
+	})
+	return fmt.Sprintf("%.*s", maxNameBytes-8, strings.Join(words, "_"))
 }
 
 func (a *API) has(name string) bool {

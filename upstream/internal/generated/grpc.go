@@ -105,6 +105,9 @@ func (g *GRPC) Compile(ctx context.Context, files, importPaths []string) (*API, 
 			services = append(services, file.Services().Get(i))
 		}
 	}
+	if services == nil {
+		return nil, errors.New("the .proto files define no service; name the files that do")
+	}
 	return g.api(services), nil
 }
 

@@ -164,7 +164,7 @@ func newOperation(service HTTP, method, path string, shared openapi3.Parameters,
 	}
 
 	t := Tool{
-		Name: cmp.Or(source.OperationID, strings.ToLower(method)+path), Title: method + " " + path, call: op.call, Annotations: writes,
+		Name: cmp.Or(toolName(source.OperationID), strings.ToLower(method)+path), Title: method + " " + path, call: op.call, Annotations: writes,
 		Description: strings.TrimSpace(strings.TrimSuffix(source.Summary, ".") + ". " + source.Description),
 		InputSchema: encode(object{"type": "object", "properties": properties, "required": required, "additionalProperties": false}),
 	}

@@ -8,16 +8,16 @@ import (
 
 // FuzzEdit checks that an edit either fails or leaves the other servers as they were.
 func FuzzEdit(f *testing.F) {
-	f.Add(false, "\ufeff{\r\n// c\r\n\"s\": {\"a\": {\"command\": \"x\"},},\r\n}")
-	f.Add(true, "x = '''\n[s.omni]\n'''\n[s.a]\ncommand = \"x\"\n")
+	f.Add(false, "\ufeff{\r\n// c\r\n\"mcp_servers\": {\"a\": {\"command\": \"x\"},},\r\n}")
+	f.Add(true, "x = '''\n[mcp_servers.omni]\n'''\n[mcp_servers.a]\ncommand = \"x\"\n")
 	f.Fuzz(func(t *testing.T, isTOML bool, text string) {
 		format := formatOf(map[bool]string{false: "a.json", true: "a.toml"}[isTOML])
-		before, unreadable := format.servers([]byte(text), "s")
-		edited, err := format.set([]byte(text), "s", "omni", map[string]any{"command": "omni"})
+		before, unreadable := format.servers([]byte(text), "mcp_servers")
+		edited, err := format.set([]byte(text), "mcp_servers", "omni", map[string]any{"command": "omni"})
 		if err != nil || unreadable != nil {
 			return
 		}
-		after, err := format.servers(edited, "s")
+		after, err := format.servers(edited, "mcp_servers")
 		require.NoError(t, err)
 		require.Equal(t, map[string]any{"command": "omni"}, after["omni"])
 		for name, server := range before {

@@ -25,6 +25,8 @@ type Edit struct {
 	Removed, Restored, Kept []string
 	// Unpassed names the variables that the client cannot hand to Omni.
 	Unpassed []string
+	// Earlier says that an undo goes back to an earlier install.
+	Earlier bool
 
 	before, after []byte
 	// spent is the backup that an undo uses up.
@@ -150,7 +152,7 @@ func (c Client) Undo() (*Edit, error) {
 	}
 	saved, _ := os.ReadFile(e.spent) // with no backup there is only the entry to remove
 	old, err := formatOf(c.Path).servers(saved, c.key)
-	if old[entryName] == nil && servers[entryName] != nil {
+	if e.Earlier = old[entryName] != nil; !e.Earlier && servers[entryName] != nil {
 		e.Removed, err = []string{entryName}, errors.Join(err, c.set(e, entryName, nil))
 	}
 	for _, name := range slices.Sorted(maps.Keys(old)) {

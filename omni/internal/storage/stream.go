@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"omnimcp/omni/storage/internal/host"
+	"omnimcp/omni/internal/storage/internal/host"
 )
 
 // DuplicateWindow is how long a stream remembers the ID of a message.

@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"omnimcp/omni/config"
-	"omnimcp/omni/storage/internal/host"
+	"omnimcp/omni/internal/storage/internal/host"
 )
 
 // ErrUnavailable means that NATS could not be reached or had no room.
