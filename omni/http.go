@@ -135,6 +135,9 @@ func (f *frontend) handler() http.Handler {
 	modern, legacy := mcp.NewStreamableHTTPHandler(server, &stateless), mcp.NewStreamableHTTPHandler(server, &stateful)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Accel-Buffering", "no")
+		if r.Method == http.MethodPost {
+			w = &answerWriter{ResponseWriter: w}
+		}
 		switch {
 		case r.ContentLength > maxRequestBytes:
 			http.Error(w, fmt.Sprintf("the request is over the limit of %d MiB", maxRequestBytes>>20), http.StatusRequestEntityTooLarge)

@@ -1,11 +1,14 @@
 package oauth
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 )
 
 // Transport puts a server's token on the requests to its origin.
@@ -18,6 +21,10 @@ type Transport struct {
 	// server that may want some other credential.
 	OnlyIfChallenged bool
 	Next             http.RoundTripper
+
+	// tokenless is when there was last found to be no token. Most servers have
+	// none, and looking means opening a file.
+	tokenless atomic.Pointer[time.Time]
 }
 
 // Unauthorized is a RoundTrip error after which the server has surely not acted
@@ -32,13 +39,14 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if origin(req.URL) != origin(t.Server.URL) {
 		return t.Next.RoundTrip(req)
 	}
-	token, err := t.Manager.token(req.Context(), t.Server, t.CallerToken(), "")
+	token, looked, err := t.token(req.Context())
 	if err != nil {
 		closeBody(req)
 		return nil, &Unauthorized{err}
 	}
 	resp, err := t.send(req, token)
-	if err == nil && resp.StatusCode == http.StatusUnauthorized && token != "" {
+	if err == nil && resp.StatusCode == http.StatusUnauthorized && (token != "" || !looked) {
+		t.tokenless.Store(nil)
 		resp, err = t.retry(req, resp, token)
 	}
 	if err != nil {
@@ -49,6 +57,16 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, &Unauthorized{err}
 	}
 	return resp, nil
+}
+
+func (t *Transport) token(ctx context.Context) (token string, looked bool, err error) {
+	if at := t.tokenless.Load(); at != nil && time.Since(*at) < time.Second {
+		return "", false, nil
+	}
+	if token, err = t.Manager.token(ctx, t.Server, t.CallerToken(), ""); token == "" && err == nil {
+		t.tokenless.Store(new(time.Now()))
+	}
+	return token, true, err
 }
 
 func (t *Transport) send(req *http.Request, token string) (*http.Response, error) {
