@@ -178,3 +178,16 @@ expose: {tools: ["fake/search_*", fake/get_rider], only: true}`, fakemcp.New(fak
 	assert.JSONEq(t, `{"region":"south"}`, c.text("fake__search_trips", `{"region":"north"}`))
 	assert.Equal(t, "search_trips", g.lastEvent().Tool)
 }
+
+func TestAnExposePatternThatMatchesNothingIsReported(t *testing.T) {
+	t.Parallel()
+	g := open(t, `
+mcpServers: {fake: {url: "$1"}}
+expose: {tools: [fake, "*/search_*", omni/batch, fake/get_raider, faek/echo, echo]}`, fakemcp.New(fakemcp.Options{}).Serve(t))
+	succeeds(t, g.call("fake", "echo", ""))
+	warnings := g.Warnings(t.Context())
+	require.Len(t, warnings, 3)
+	for i, pattern := range []string{"fake/get_raider", "faek/echo", "echo"} {
+		assert.Contains(t, warnings[i], `"`+pattern+`" matches no tool`)
+	}
+}

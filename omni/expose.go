@@ -50,15 +50,20 @@ func (c *catalog) exposedOn(s *server) (patterns []string) {
 		patterns = append(patterns, "read_result") // or a partial result could not be read
 	}
 	for _, pattern := range c.cfg.Expose.Tools {
-		server, tool := pattern, "*"
-		if i := strings.LastIndexByte(pattern, '/'); i >= 0 && c.byName[pattern] == nil {
-			server, tool = pattern[:i], pattern[i+1:]
-		}
-		if server == s.name || !s.isBuiltin() && (policy.Match(server, s.name) || slices.Contains(s.aliases(), server)) {
-			patterns = append(patterns, tool)
+		if tools, named := c.exposePattern(pattern, s); named {
+			patterns = append(patterns, tools)
 		}
 	}
 	return patterns
+}
+
+// exposePattern returns the part of a pattern that is for tools, and whether the rest names s.
+func (c *catalog) exposePattern(pattern string, s *server) (tools string, named bool) {
+	server, tools := pattern, "*"
+	if i := strings.LastIndexByte(pattern, '/'); i >= 0 && c.byName[pattern] == nil {
+		server, tools = pattern[:i], pattern[i+1:]
+	}
+	return tools, server == s.name || !s.isBuiltin() && (policy.Match(server, s.name) || slices.Contains(s.aliases(), server))
 }
 
 // exposedName ends in a digest if it had to be changed, so that it stays unique.

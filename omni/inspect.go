@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"omnimcp/omni/audit"
@@ -136,56 +135,6 @@ func (g *Gateway) CanonicalName(ctx context.Context, name string) string {
 func (g *Gateway) ContextBytes(caller Caller) int {
 	c := g.catalog()
 	return len(instructions) + len(content.JSON(g.fourTools(c, c.profileOf(caller))))
-}
-
-// Warnings describes what in the config as a whole is probably a mistake, such
-// as a caller's rule that matches no server or no tool.
-func (g *Gateway) Warnings(ctx context.Context) []string {
-	c, _ := g.settled(ctx) // what is known will do
-	warnings := slices.Clone(c.cfg.Warnings)
-	var everyList []*upstream.List
-	for _, s := range c.servers {
-		if list := savedList(ctx, s); list != nil {
-			everyList = append(everyList, list)
-		}
-	}
-	if len(everyList) == len(c.usableAnywhere()) && everyList != nil {
-		for _, layer := range c.defaults.layers() {
-			warnings = append(warnings, layerWarnings(layer, everyList...)...)
-		}
-		for _, name := range c.callerNames() {
-			warnings = append(warnings, layerWarnings(c.profiles[name].everywhere, everyList...)...)
-		}
-	}
-	for _, name := range c.callerNames() {
-		warnings = append(warnings, c.callerWarnings(ctx, c.profiles[name])...)
-	}
-	return slices.Compact(warnings)
-}
-
-func (c *catalog) usableAnywhere() []*server {
-	return slices.DeleteFunc(slices.Clone(c.servers), func(s *server) bool { return s.up == nil })
-}
-
-func (c *catalog) callerWarnings(ctx context.Context, p *profile) (warnings []string) {
-	for _, pattern := range p.patterns {
-		layer := p.servers[pattern]
-		var lists []*upstream.List
-		for _, s := range c.servers {
-			layers, _ := c.callerRules(p, s)
-			if slices.Contains(layers, layer) {
-				lists = append(lists, savedList(ctx, s))
-			}
-		}
-		switch {
-		case pattern == builtinName:
-		case lists == nil:
-			warnings = append(warnings, fmt.Sprintf("%s matches no server; check its spelling", layer.Source))
-		case !slices.Contains(lists, nil):
-			warnings = append(warnings, layerWarnings(layer, lists...)...)
-		}
-	}
-	return warnings
 }
 
 // A Verdict says what would become of a call.

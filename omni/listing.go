@@ -164,33 +164,6 @@ func scanList(list *upstream.List) (findings []string) {
 	return findings
 }
 
-// ruleWarnings describes the server's own rules that match nothing in list.
-func (s *server) ruleWarnings(list *upstream.List) (warnings []string) {
-	for _, set := range s.policies[min(1, len(s.policies)):] { // the defaults need not match on every server
-		for _, layer := range set.layers() {
-			warnings = append(warnings, layerWarnings(layer, list)...)
-		}
-	}
-	return warnings
-}
-
-func layerWarnings(layer *policy.Layer, lists ...*upstream.List) (warnings []string) {
-	var names []string
-	for _, list := range lists {
-		for _, t := range list.Tools {
-			names = append(names, t.Name)
-			warnings = append(warnings, layer.UndeclaredPins(t.Name, func() []string { return schema.Parameters(t.InputSchema) })...)
-		}
-		if list.Resources {
-			names = append(names, "list_resources", "read_resource")
-		}
-		if list.Prompts {
-			names = append(names, "list_prompts", "get_prompt")
-		}
-	}
-	return append(warnings, layer.Unmatched(names)...)
-}
-
 // listChanged scans a list that has just been fetched.
 func (g *Gateway) listChanged(name string, list *upstream.List) {
 	g.wake()

@@ -5,10 +5,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
+
+	"omnimcp/omni/config/internal/tree"
 )
 
 // Auth says how callers prove who they are over HTTP. Static tokens are set on
@@ -98,6 +101,18 @@ func (c Credential) validate() error {
 		}
 	}
 	return nil
+}
+
+// minTokenLength leaves a random token beyond guessing.
+const minTokenLength = 16
+
+func weakTokens(callers map[string]Caller) (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(callers)) {
+		if token := strings.TrimSpace(callers[name].Token); token != "" && len(token) < minTokenLength {
+			warnings = append(warnings, fmt.Sprintf("callers.%s.token is under %d characters, and could be guessed; omni token makes a strong one", tree.Label(name), minTokenLength))
+		}
+	}
+	return warnings
 }
 
 func notScalar(value any) bool {

@@ -268,6 +268,11 @@ func TestLoadFindsTheFile(t *testing.T) {
 	assert.Equal(t, filepath.Join(home, ".local", "state", "omni"), dir)
 }
 
+func TestAShortTokenGetsAWarningThatHidesIt(t *testing.T) {
+	said := complaint("c.yaml", "callers: {weak: {token: hunter2}, strong: {token: 0123456789abcdef}, none: {}}")
+	assert.Equal(t, "callers.weak.token is under 16 characters, and could be guessed; omni token makes a strong one", said)
+}
+
 func TestOversizedInputIsRefused(t *testing.T) {
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
 	for i := '1'; i <= '9'; i++ {
