@@ -227,23 +227,37 @@ func TestResourcesAndPromptsAreGovernedLikeTools(t *testing.T) {
 	fails(t, g.call("omni", "read_resource", `{"server":"narrow","uri":"fake://rider"}`), "denied")
 }
 
-func TestAGreedyCallerIsRefusedAndOthersGoOn(t *testing.T) {
-	t.Parallel()
+func TestAGreedyCallerIsRefusedAndOthersGoOnUntilTheGatewayIsFull(t *testing.T) {
 	fake := fakemcp.New(fakemcp.Options{})
-	g := open(t, `{mcpServers: {fake: {url: "$1", max_in_flight: 1000}}, callers: {greedy: {}, other: {}}}`, fake.Serve(t))
+	g := open(t, `
+mcpServers: {fake: {url: "$1", max_in_flight: 5000, timeout: 5m}}
+callers: {a: {}, b: {}, c: {}, d: {}, e: {}, f: {}, g: {}, h: {}, other: {}}`, fake.Serve(t))
 	ctx, cancel := context.WithCancel(t.Context())
 	var calls sync.WaitGroup
-	for range 256 {
-		calls.Go(func() {
-			g.Invoke(ctx, omni.Call{Caller: omni.Caller{Name: "greedy"}, Server: "fake", Tool: "write", Arguments: json.RawMessage(`{"n":60000}`)})
-		})
+	occupy := func(callers string) {
+		want := fake.Calls.Load()
+		for name := range strings.FieldsSeq(callers) {
+			for range 256 {
+				want++
+				calls.Go(func() {
+					g.Invoke(ctx, omni.Call{Caller: omni.Caller{Name: name}, Server: "fake", Tool: "write", Arguments: json.RawMessage(`{"n":300000}`)})
+				})
+			}
+		}
+		require.Eventually(t, func() bool { return fake.Calls.Load() == want }, 2*time.Minute, poll)
 	}
-	require.Eventually(t, func() bool { return fake.Calls.Load() == 256 }, time.Minute, poll)
-	fails(t, g.as("greedy").call("fake", "echo", ""), "rate_limited", "256")
+
+	occupy("a")
+	fails(t, g.as("a").call("fake", "echo", ""), "rate_limited", "256")
 	succeeds(t, g.as("other").call("fake", "echo", ""))
+
+	occupy("b c d e f g h")
+	fails(t, g.as("other").call("fake", "echo", ""), "unavailable", "2048")
+
 	cancel()
 	calls.Wait()
 	assert.Equal(t, "cancelled", g.events()[0].Outcome)
+	succeeds(t, g.as("other").call("fake", "echo", ""))
 }
 
 func TestAReloadSwapsOnlyWhatIsSound(t *testing.T) {

@@ -41,6 +41,13 @@ func TestOpenAPIOperationsAreTools(t *testing.T) {
 	}
 }
 
+func TestAnOversizedOpenAPIDocumentIsRefused(t *testing.T) {
+	document := writeFile(t, "api.yaml", "")
+	require.NoError(t, os.Truncate(document, 1<<30))
+	_, err := start(t, Spec{URL: omnitest.OrdersOverHTTP(t), OpenAPI: &OpenAPI{Document: document}}).Tools(t.Context(), Identity{})
+	assert.ErrorContains(t, err, "limit of 64 MiB")
+}
+
 func TestOpenAPIReferencesStayInTheirFolder(t *testing.T) {
 	outside := writeFile(t, "secret.yaml", "type: string")
 	document := writeFile(t, "api.yaml", "")

@@ -52,7 +52,7 @@ func Files(path string) (Batch, error) {
 			b.Unread = append(b.Unread, name)
 			b.Problems = append(b.Problems, name+": "+err.Error())
 		}
-		if len(b.Entries) > MaxEntries {
+		if b.overflows() {
 			return Batch{}, errTooMany
 		}
 	}
@@ -60,6 +60,8 @@ func Files(path string) (Batch, error) {
 }
 
 var errTooMany = fmt.Errorf("it has more than %d entries", MaxEntries)
+
+func (b *Batch) overflows() bool { return len(b.Entries)+len(b.Problems) > MaxEntries }
 
 // Stamp changes whenever what [Files] would read does, and is cheaper.
 func Stamp(path string) string {
@@ -133,7 +135,7 @@ func readText(r io.Reader) ([]byte, error) {
 // the list's next cursor.
 func (b *Batch) add(data []byte, file string) (cursor string, err error) {
 	var page struct {
-		Servers      []json.RawMessage
+		Servers      entryList
 		Server, Name json.RawMessage
 		Metadata     struct{ NextCursor string }
 	}
@@ -147,6 +149,8 @@ func (b *Batch) add(data []byte, file string) (cursor string, err error) {
 		return "", fmt.Errorf("line %d is not valid JSON: %w", line, err)
 	}
 	switch {
+	case errors.Is(err, errTooMany):
+		return "", err
 	case page.Servers != nil:
 	case page.Server != nil || page.Name != nil:
 		// A file's only entry fails as the file does, so its last good copy serves.
@@ -167,6 +171,27 @@ func (b *Batch) add(data []byte, file string) (cursor string, err error) {
 		b.Entries = append(b.Entries, entry)
 	}
 	return page.Metadata.NextCursor, nil
+}
+
+// An entryList stops at the limit, before millions of tiny entries fill memory.
+type entryList []json.RawMessage
+
+func (l *entryList) UnmarshalJSON(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if open, err := decoder.Token(); open != json.Delim('[') {
+		return err
+	}
+	for *l = (entryList{}); decoder.More(); {
+		if len(*l) == MaxEntries {
+			return errTooMany
+		}
+		var entry json.RawMessage
+		if err := decoder.Decode(&entry); err != nil {
+			return err
+		}
+		*l = append(*l, entry)
+	}
+	return nil
 }
 
 // isEmptyList recognises {"servers": null}, as registries written in Go send it.

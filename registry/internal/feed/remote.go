@@ -56,10 +56,10 @@ func (r Remote) List(ctx context.Context, since time.Time) (Batch, error) {
 		cursor, err := b.add(data, "")
 		size += len(data)
 		switch {
+		case errors.Is(err, errTooMany) || b.overflows() || len(seen) > MaxEntries:
+			return Batch{}, errTooMany
 		case err != nil:
 			return Batch{}, fmt.Errorf("its answer is not a v0.1 list: %w", err)
-		case len(b.Entries)+len(b.Problems) > MaxEntries || len(seen) > MaxEntries:
-			return Batch{}, errTooMany
 		case size > 4*MaxBytes:
 			return Batch{}, fmt.Errorf("its list is larger than %d MiB", 4*MaxBytes>>20)
 		case cursor == "":
