@@ -64,7 +64,7 @@ func Parse(name string, data []byte) (*Config, error) {
 	if err := d.err(); err != nil {
 		return nil, err
 	}
-	cfg.Warnings = append(d.warnings, weakTokens(cfg.Callers)...)
+	cfg.Warnings = slices.Concat(d.warnings, weakTokens(cfg.Callers))
 	return cfg, nil
 }
 
