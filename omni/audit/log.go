@@ -21,10 +21,6 @@ import (
 const (
 	defaultMaxAge   = 90 * 24 * time.Hour
 	defaultMaxBytes = 1 << 30
-	// maxBacklog bounds the events that wait for NATS to come back.
-	maxBacklog = 10_000
-	// closePatience is how long Close goes on trying to store them.
-	closePatience = 2 * time.Second
 )
 
 // A Log is the audit stream. It is safe for concurrent use.
@@ -36,20 +32,13 @@ type Log struct {
 	prefix string
 	serial atomic.Uint64
 	writer *writer
+	// away is set while the latest attempt to store has found NATS unavailable.
+	away atomic.Bool
 
 	backlog, searches chan pending
 	closing           context.Context
 	close             context.CancelFunc
 	work              sync.WaitGroup
-}
-
-// A pending message has yet to be stored.
-type pending struct {
-	storage.Message
-	// after is a place in the stream before any copy of it.
-	after uint64
-	// tried is set once a copy may exist.
-	tried bool
 }
 
 // Open returns the log in store. It waits for nothing.
@@ -108,10 +97,11 @@ func (l *Log) Intent(ctx context.Context, e *Event, limit time.Duration) error {
 // Call stores how a call ended. If NATS is away, it goes on trying in the background.
 func (l *Log) Call(ctx context.Context, e *Event) {
 	p := pending{Message: storage.Message{Subject: "call." + e.Decision + "." + e.target(), ID: e.ID}, after: cmp.Or(e.IntentSeq, l.writer.position())}
-	p.Data = e.encode()
+	p.Data, p.began = e.encode(), e.Time
 	// After a long silence, as in a suspended process, another may have closed the intent.
 	p.tried = e.IntentSeq != 0 && l.writer.wasSilentSince(e.Time)
-	if len(l.backlog) > 0 || l.store(context.WithoutCancel(ctx), p) != nil {
+	// The backlog makes one lookup at a time, where thousands would swamp NATS.
+	if l.away.Load() || p.needsLookup() || l.store(context.WithoutCancel(ctx), p) != nil {
 		p.tried = true
 		l.enqueue(l.backlog, p)
 	}
@@ -120,80 +110,20 @@ func (l *Log) Call(ctx context.Context, e *Event) {
 // Search stores a search in the background, so that discovery works without NATS.
 func (l *Log) Search(s Search) {
 	s.Query, s.Server = clip(s.Query, maxTextBytes), clip(s.Server, maxNameBytes)
-	l.enqueue(l.searches, pending{Message: storage.Message{Subject: "search." + token(s.Tool), ID: s.ID, Data: content.JSON(s)}})
+	l.enqueue(l.searches, pending{Message: storage.Message{Subject: "search." + token(s.Tool), ID: s.ID, Data: content.JSON(s)}, began: s.Time})
 }
 
 // Change stores an administrative act. After an error it goes on trying in the
 // background, because the act may be in force already.
 func (l *Log) Change(ctx context.Context, c Change) error {
 	c.Target, c.Detail = clip(c.Target, maxNameBytes), clip(c.Detail, maxArgsBytes)
-	p := pending{Message: storage.Message{Subject: "change." + token(c.Action), ID: c.ID, Data: content.JSON(c)}, after: l.writer.position()}
+	p := pending{Message: storage.Message{Subject: "change." + token(c.Action), ID: c.ID, Data: content.JSON(c)}, after: l.writer.position(), began: c.Time}
 	err := l.store(context.WithoutCancel(ctx), p)
 	if err != nil {
 		p.tried = true
 		l.enqueue(l.backlog, p)
 	}
 	return err
-}
-
-func (l *Log) enqueue(queue chan pending, p pending) {
-	select {
-	case queue <- p:
-	default:
-		l.writer.lose(p.ID)
-		l.log.Error("an audit event was dropped, because NATS has been away for too long", "subject", p.Subject, "id", p.ID)
-	}
-}
-
-// store appends p, unless the stream has its id already. NATS sees to that only
-// within its duplicate window.
-func (l *Log) store(ctx context.Context, p pending) error {
-	if p.tried {
-		for m, err := range l.stream.Read(ctx, storage.Query{Subjects: []string{p.Subject}, From: max(p.after, 1), HeadersOnly: true}) {
-			if err != nil {
-				return err
-			}
-			if m.ID == p.ID {
-				l.writer.end(p.ID)
-				return nil
-			}
-		}
-	}
-	seq, _, err := l.stream.Append(ctx, p.Message)
-	if err == nil {
-		l.writer.saw(seq)
-		l.writer.end(p.ID)
-	}
-	return err
-}
-
-func (l *Log) drain(queue chan pending) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	context.AfterFunc(l.closing, func() { time.AfterFunc(closePatience, cancel) })
-	for {
-		var p pending
-		select {
-		case p = <-queue:
-		case <-l.closing.Done():
-			if len(queue) == 0 {
-				return
-			}
-			p = <-queue
-		}
-		p.after = cmp.Or(p.after, l.writer.position())
-		err := l.store(ctx, p)
-		for p.tried = true; errors.Is(err, storage.ErrUnavailable) && ctx.Err() == nil; err = l.store(ctx, p) {
-			time.Sleep(100 * time.Millisecond)
-		}
-		if ctx.Err() != nil {
-			l.log.Warn("some audit events were not stored, because NATS is away", "count", 1+len(queue))
-			return
-		} else if err != nil {
-			l.writer.lose(p.ID)
-			l.log.Error("an audit event was not stored", "id", p.ID, "error", err)
-		}
-	}
 }
 
 // Retention says when the stream drops its oldest events. Zero is no limit.

@@ -74,7 +74,7 @@ func (l *Log) closeOrphans(ctx context.Context, prefix string, p *peer) (err err
 		}
 		if e.Deadline = (time.Time{}); err == nil {
 			subject := "call." + Allow + strings.TrimPrefix(intent.Subject, "intent")
-			if err := l.store(ctx, pending{storage.Message{Subject: subject, ID: id, Data: e.encode()}, intent.Seq, true}); err != nil {
+			if err := l.store(ctx, pending{Message: storage.Message{Subject: subject, ID: id, Data: e.encode()}, after: intent.Seq, tried: true}); err != nil {
 				return err
 			}
 		}

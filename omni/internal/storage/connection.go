@@ -164,7 +164,7 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 
 func mayPass(err error) bool {
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return api.Code == http.StatusServiceUnavailable || hasCode(err, codeDuplicateInFlight, jetstream.JSErrCodeStreamNotFound)
+		return api.Code == http.StatusServiceUnavailable || hasCode(err, codeDuplicateInFlight, jetstream.JSErrCodeMaximumConsumersLimit, jetstream.JSErrCodeStreamNotFound)
 	}
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) ||
 		errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse)
