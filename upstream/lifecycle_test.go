@@ -1,7 +1,9 @@
 package upstream
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -146,20 +148,39 @@ func TestAnExpiredSessionIsReopened(t *testing.T) {
 	assert.EqualValues(t, 2, fake.Calls.Load())
 }
 
+// hangingUp runs each call of "write", and then drops its connection instead of
+// answering. It drops no other, which the next call could meet half closed.
+func hangingUp(next http.Handler, midStream bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // next refuses a part of one
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if !bytes.Contains(body, []byte(`"write"`)) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		next.ServeHTTP(httptest.NewRecorder(), r)
+		if midStream {
+			w.Header().Set("Content-Type", "text/event-stream")
+			w.(http.Flusher).Flush()
+		}
+		panic(http.ErrAbortHandler)
+	}
+}
+
 func TestADroppedConnectionNeverRepeatsACall(t *testing.T) {
-	for _, legacy := range []bool{false, true} {
-		journal := newJournal(t)
-		server := fakemcp.Listen(t, fakemcp.New(fakemcp.Options{Legacy: legacy, Journal: journal}).Handler())
-		s := start(t, Spec{URL: server.URL})
-		go func() {
-			assert.Eventually(t, func() bool { return len(fakemcp.ReadJournal(journal, "write")) == 1 }, patience, poll)
-			server.CloseClientConnections()
-		}()
-		_, err := s.Call(t.Context(), request("write", `{"id":"a","n":3000}`))
-		require.Error(t, err)
-		require.NotErrorIs(t, err, ErrNotSent)
-		mustCall(t, s, request("echo", ""))
-		assert.Len(t, fakemcp.ReadJournal(journal, "write"), 1)
+	for _, c := range []struct{ legacy, midStream bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			journal := newJournal(t)
+			fake := fakemcp.New(fakemcp.Options{Legacy: c.legacy, Journal: journal})
+			s := start(t, Spec{URL: fakemcp.Listen(t, hangingUp(fake.Handler(), c.midStream)).URL})
+			mustCall(t, s, request("echo", "")) // net/http repeats requests only on a used connection
+
+			_, err := s.Call(t.Context(), request("write", `{"id":"a"}`))
+			require.Error(t, err)
+			require.NotErrorIs(t, err, ErrNotSent)
+			mustCall(t, s, request("echo", ""))
+			assert.Equal(t, []string{"a"}, fakemcp.ReadJournal(journal, "write"))
+		})
 	}
 }
 
