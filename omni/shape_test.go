@@ -147,7 +147,7 @@ func TestNoReplyExceedsItsBudgetAndPagesJoin(t *testing.T) {
 	}
 	for _, budget := range []int{1024, 3000, 32 << 10} {
 		g, _ := openFake(t, fmt.Sprint("max_result_bytes: ", budget))
-		for range 40 {
+		for range min(40, 128<<10/budget) { // a round's time grows with its budget
 			text, object := word(random.IntN(2*budget)), map[string]any{word(random.IntN(300)): []string{word(random.IntN(budget))}}
 			args := []string{
 				raw(textContent(text)), raw(textContent(text), `"isError":true`), raw(textContent(text), `"_meta":`+encode(object)),
