@@ -237,6 +237,9 @@ func TestTheListCache(t *testing.T) {
 	}
 	searches.Wait()
 	assert.EqualValues(t, 1, fake.Lists.Load(), "concurrent misses make one fetch")
+	_, err := s.fetch(t.Context(), Identity{}, nil)
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, fake.Lists.Load(), "a miss from just before that fetch ended makes none")
 
 	s.pool.cache.Clear()
 	assert.Contains(t, tools(), "echo", "a dropped write costs only a fetch")

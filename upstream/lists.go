@@ -60,7 +60,7 @@ func (s *Server) Tools(ctx context.Context, who Identity) (*List, error) {
 	if cached != nil && !s.worthRefreshing(cached) {
 		return cached.list, nil
 	}
-	list, err := s.fetch(ctx, who)
+	list, err := s.fetch(ctx, who, cached)
 	if err != nil && cached != nil {
 		return cached.list, nil
 	}
@@ -79,10 +79,11 @@ func (s *Server) Saved(ctx context.Context, who Identity) *List {
 // Current returns the list of the running server, which a call should go by.
 // One that came with no TTL and no promise of notices may be up to maxAge old.
 func (s *Server) Current(ctx context.Context, who Identity, maxAge time.Duration) (*List, error) {
-	if cached := s.cached(who); cached != nil && cached.endings == s.endings.Load() && s.fresh(cached, maxAge) {
+	cached := s.cached(who)
+	if cached != nil && cached.endings == s.endings.Load() && s.fresh(cached, maxAge) {
 		return cached.list, nil
 	}
-	return s.fetch(ctx, who)
+	return s.fetch(ctx, who, cached)
 }
 
 func (s *Server) fresh(c *cachedList, unsaid time.Duration) bool {
@@ -159,9 +160,14 @@ func (s *Server) load(ctx context.Context, who Identity) *cachedList {
 	return c
 }
 
-// fetch asks the server, once for everyone who waits. It goes on if they leave.
-func (s *Server) fetch(ctx context.Context, who Identity) (*List, error) {
+// fetch asks the server for a newer list than old, which may be nil, once for
+// everyone who waits. It goes on if they leave.
+func (s *Server) fetch(ctx context.Context, who Identity, old *cachedList) (*List, error) {
 	outcome := s.fetches.DoChan(s.Owner(who), func() (list any, err error) {
+		// Another fetch may have ended since the caller looked.
+		if c := s.cached(who); c != nil && c != old && c.endings != fromStore && c.notices == s.notices.Load() {
+			return c.list, nil
+		}
 		if !s.pool.whileOpen(func() { list, err = s.download(who) }) {
 			return nil, errClosed
 		}
@@ -252,7 +258,8 @@ func (s *Server) listChanged() {
 	s.pool.background(func() {
 		for seen := int64(0); seen != s.notices.Load() && s.State() == Running && s.pool.ctx.Err() == nil; time.Sleep(noticePause) {
 			seen = s.notices.Load()
-			_, _ = s.fetch(s.pool.ctx, s.anyUser()) // on failure the list stays stale
+			who := s.anyUser()
+			_, _ = s.fetch(s.pool.ctx, who, s.cached(who)) // on failure the list stays stale
 		}
 		s.following.Store(false)
 	})
